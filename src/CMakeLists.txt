@@ -1,0 +1,28 @@
+# What Lisse's own code is compiled with, the Python bindings included.
+add_library(lisse_internal INTERFACE)
+target_include_directories(lisse_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(lisse_internal INTERFACE LISSE_INTERNAL)
+target_compile_options(lisse_internal INTERFACE -Wall -Wextra -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_link_libraries(lisse_internal INTERFACE fmt::fmt)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(lisse SHARED ${sources})
+add_library(lisse::lisse ALIAS lisse)
+target_compile_features(lisse PUBLIC cxx_std_20)
+target_include_directories(lisse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(lisse SYSTEM PRIVATE ${LISSE_LLVM_INCLUDE} ${LISSE_XXHASH_INCLUDE})
+target_link_libraries(lisse PRIVATE $<BUILD_INTERFACE:lisse_internal> ${LISSE_LLVM_LIBRARY} ${LISSE_XXHASH_LIBRARY}
+                                    ZLIB::ZLIB Threads::Threads)
+target_link_options(lisse PRIVATE -Wl,-Bsymbolic-functions)
+
+# Cached kernels are keyed on the code that generates them, so that a new build never loads an old one.
+file(GLOB generators CONFIGURE_DEPENDS compiler/cpu/* loops/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generators})
+set(digests "")
+foreach(generator IN LISTS generators)
+  file(SHA1 ${generator} digest)
+  string(APPEND digests ${digest})
+endforeach()
+string(SHA1 generator_digest "${digests}")
+set_source_files_properties(compiler/cpu/build_id.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                                 LISSE_GENERATOR_DIGEST="${generator_digest}")

@@ -1,0 +1,75 @@
+#include "base/context.h"
+
+#include <mutex>
+#include <unordered_set>
+#include <utility>
+
+#include "base/fork.h"
+#include "base/format.h"
+
+namespace lisse {
+namespace {
+
+HostHooks host;
+
+thread_local Location noted;
+thread_local Location imposed;
+thread_local const TransformScope* innermost_transform = nullptr;
+thread_local bool host_lock_released = false;
+
+}  // namespace
+
+void note_caller(Location where) noexcept { noted = where; }
+
+Location current_location() {
+  if (imposed.file != nullptr) return imposed;
+  if (host.current_location != nullptr) {
+    if (const Location where = host.current_location(); where.file != nullptr) return where;
+  }
+  return noted;
+}
+
+std::string to_string(Location where) {
+  return where.file == nullptr ? "an unknown line" : fmt::format("{}:{}", where.file, where.line);
+}
+
+std::string describe_transforms() {
+  std::string text;
+  for (const TransformScope* scope = innermost_transform; scope != nullptr; scope = scope->outer_) {
+    text.append(", inside ").append(scope->name_);
+  }
+  return text;
+}
+
+const char* intern_file_name(std::string_view file) {
+  static std::mutex& mutex = fork_safe_mutex();
+  static auto& names = *new std::unordered_set<std::string>;
+  const std::lock_guard lock(mutex);
+  return names.emplace(file).first->c_str();
+}
+
+LocationScope::LocationScope(Location where) : outer_(std::exchange(imposed, where)) {}
+LocationScope::~LocationScope() { imposed = outer_; }
+
+TransformScope::TransformScope(const char* name) : name_(name), outer_(std::exchange(innermost_transform, this)) {}
+TransformScope::~TransformScope() { innermost_transform = outer_; }
+
+void set_host_hooks(const HostHooks& hooks) { host = hooks; }
+
+void poll_interrupt() {
+  if (host.poll_interrupt != nullptr) host.poll_interrupt();
+}
+
+BlockingScope::BlockingScope(bool release) {
+  if (!release || host.release_lock == nullptr || host_lock_released) return;
+  token_ = host.release_lock();
+  released_ = host_lock_released = true;
+}
+
+BlockingScope::~BlockingScope() {
+  if (!released_) return;
+  host_lock_released = false;
+  host.acquire_lock(token_);
+}
+
+}  // namespace lisse

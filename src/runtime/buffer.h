@@ -1,0 +1,48 @@
+// The memory behind stored arrays.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "runtime/allocator.h"
+
+namespace lisse {
+
+// A shared handle to a block of memory. Whatever reads the block holds one, NumPy and DLPack views included, so a
+// block with a single handle is safe to overwrite.
+class Buffer {
+ public:
+  Buffer() = default;
+  // Uninitialised. Throws MemoryError.
+  explicit Buffer(size_t bytes);
+  Buffer(const Buffer& other) noexcept : header_(other.header_) {
+    if (header_ != nullptr) header_->handles.fetch_add(1, std::memory_order_relaxed);
+  }
+  Buffer(Buffer&& other) noexcept : header_(std::exchange(other.header_, nullptr)) {}
+  Buffer& operator=(Buffer other) noexcept {
+    std::swap(header_, other.header_);
+    return *this;
+  }
+  ~Buffer() {
+    if (header_ != nullptr) release();
+  }
+
+  bool is_null() const { return header_ == nullptr; }
+  bool is_unique() const { return header_->handles.load(std::memory_order_acquire) == 1; }
+  std::byte* data() const { return reinterpret_cast<std::byte*>(header_) + kAlignment; }
+  size_t size() const { return header_->bytes; }
+
+ private:
+  // Sits in the same allocation, just before the data.
+  struct Header {
+    std::atomic<int64_t> handles;
+    size_t bytes;
+  };
+  void release() noexcept;
+
+  Header* header_ = nullptr;
+};
+
+}  // namespace lisse
