@@ -1,0 +1,108 @@
+// Random numbers from explicit keys. The same key gives the same numbers on any device, and they are JAX's.
+//
+// A key is typed (a 0-d array of DType::key) or raw (uint32[2]). Every function takes both kinds, and those that
+// return keys return the kind they were given. Each takes one key: use vmap for a batch.
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <optional>
+
+#include "lisse/array.h"
+
+namespace lisse::random {
+
+// Keys.
+
+// The typed key for an integer seed.
+Array key(const ArrayLike& seed);
+// The raw key for an integer seed.
+Array PRNGKey(const ArrayLike& seed);  // NOLINT(readability-identifier-naming): JAX's name
+// The words of any number of keys, as uint32[..., 2], and back.
+Array key_data(const ArrayLike& keys);
+Array wrap_key_data(const ArrayLike& data);
+Array clone(const ArrayLike& keys);
+
+// New, independent keys.
+Array split(const ArrayLike& key, Dim num = 2);
+Array split(const ArrayLike& key, const Shape& shape);
+inline Array split(const ArrayLike& key, std::initializer_list<Dim> shape) { return split(key, Shape(shape)); }
+// Key `index` of any split of `key` along one axis: a new key for each 32-bit integer.
+Array fold_in(const ArrayLike& key, const ArrayLike& index);
+// The keys of split(key, N) one by one: `auto [first, second] = random::split<2>(key);`
+template <size_t N>
+std::array<Array, N> split(const ArrayLike& key) {
+  std::array<Array, N> keys;
+  for (size_t i = 0; i < N; ++i) keys[i] = fold_in(key, {i, nullptr});
+  return keys;
+}
+
+// Samplers. Without a dtype they give the default float or integer.
+
+// The shape of a sample, to which the parameters must broadcast. If left out, it is their common shape.
+class SampleShape : public std::optional<Shape> {
+ public:
+  SampleShape() = default;
+  SampleShape(std::optional<Shape> shape) : std::optional<Shape>(std::move(shape)) {}
+  SampleShape(const Shape& shape) : std::optional<Shape>(shape) {}
+  SampleShape(std::initializer_list<Dim> sizes) : std::optional<Shape>(Shape(sizes)) {}
+};
+
+// Floats carry few random bits, which cuts off the far tail of a distribution. kHigh draws twice to extend it.
+enum class Mode : uint8_t { kLow, kHigh };
+
+// Unsigned integers with every bit random.
+Array bits(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+// In [minval, maxval), as is randint.
+Array uniform(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {},
+              const ArrayLike& minval = {0.0, nullptr}, const ArrayLike& maxval = {1.0, nullptr});
+Array randint(const ArrayLike& key, const Shape& shape, const ArrayLike& minval, const ArrayLike& maxval,
+              std::optional<DType> dtype = {});
+// True with probability p.
+Array bernoulli(const ArrayLike& key, const ArrayLike& p = {0.5, nullptr}, const SampleShape& shape = {},
+                Mode mode = Mode::kLow);
+// -1 or 1.
+Array rademacher(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+// The number of trials up to and including the first success.
+Array geometric(const ArrayLike& key, const ArrayLike& p, const SampleShape& shape = {},
+                std::optional<DType> dtype = {});
+
+// x shuffled along `axis`; an integer n stands for 0 to n - 1. If `independent`, each line has its own order.
+Array permutation(const ArrayLike& key, const ArrayLike& x, int64_t axis = 0, bool independent = false);
+// Entries of `a` along `axis`, with weights `p`; an integer n stands for 0 to n - 1.
+Array choice(const ArrayLike& key, const ArrayLike& a, const Shape& shape = {}, bool replace = true,
+             const std::optional<Array>& p = {}, int64_t axis = 0, Mode mode = Mode::kLow);
+// Positions along `axis`, with probabilities softmax(logits).
+Array categorical(const ArrayLike& key, const ArrayLike& logits, int64_t axis = -1, const SampleShape& shape = {},
+                  bool replace = true, Mode mode = Mode::kLow);
+
+// Standard distributions. `normal` takes complex dtypes too.
+Array normal(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array exponential(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array laplace(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array logistic(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array cauchy(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array maxwell(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array gumbel(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {}, Mode mode = Mode::kLow);
+
+// Distributions with parameters, by which they can be differentiated.
+
+// The standard normal, restricted to the open interval (lower, upper).
+Array truncated_normal(const ArrayLike& key, const ArrayLike& lower, const ArrayLike& upper,
+                       const SampleShape& shape = {}, std::optional<DType> dtype = {});
+Array lognormal(const ArrayLike& key, const ArrayLike& sigma = {1.0, nullptr}, const SampleShape& shape = {},
+                std::optional<DType> dtype = {});
+Array pareto(const ArrayLike& key, const ArrayLike& b, const SampleShape& shape = {}, std::optional<DType> dtype = {});
+Array rayleigh(const ArrayLike& key, const ArrayLike& scale, const SampleShape& shape = {},
+               std::optional<DType> dtype = {});
+Array wald(const ArrayLike& key, const ArrayLike& mean, const SampleShape& shape = {}, std::optional<DType> dtype = {});
+Array triangular(const ArrayLike& key, const ArrayLike& left, const ArrayLike& mode, const ArrayLike& right,
+                 const SampleShape& shape = {}, std::optional<DType> dtype = {});
+// The result has `shape` broadcast with the parameters' shapes.
+Array weibull_min(const ArrayLike& key, const ArrayLike& scale, const ArrayLike& concentration, const Shape& shape = {},
+                  std::optional<DType> dtype = {});
+// The result has `shape` followed by the parameters' common shape.
+Array double_sided_maxwell(const ArrayLike& key, const ArrayLike& loc, const ArrayLike& scale, const Shape& shape = {},
+                           std::optional<DType> dtype = {});
+
+}  // namespace lisse::random
