@@ -117,7 +117,7 @@ class Array {
     return {values.begin(), values.end()};
   }
 
-  // NumPy's indexing: `x[3]`, `x[rows]`, `x[{all, 0}]`. Indexer is in lisse/indexing.h.
+  // NumPy's indexing: `x[3]`, `x[rows]`, `x[{Slice{}, 0}]`. Indexer is in lisse/indexing.h.
   Array operator[](const Indexer& index) const;
 
   ArrayState* state() const { return state_; }

@@ -1,0 +1,51 @@
+// Products of vectors, matrices and tensors, and norms.
+// Where a `dtype` is taken, it is Python's `preferred_element_type`: the type to accumulate in and to return.
+#pragma once
+
+#include <string_view>
+
+#include "lisse/numpy/arguments.h"
+
+namespace lisse {
+inline namespace numpy {
+
+// Broadcasts over the axes before the last two. A vector is a row on the left and a column on the right.
+Array matmul(const ArrayLike& a, const ArrayLike& b, OptionalDType dtype = {});
+// Sums over the last axis of a and the last but one of b.
+Array dot(const ArrayLike& a, const ArrayLike& b, OptionalDType dtype = {});
+// Sums over the last axis of each.
+Array inner(const ArrayLike& a, const ArrayLike& b, OptionalDType dtype = {});
+// These three conjugate a. vdot flattens its operands; the others broadcast them.
+Array vdot(const ArrayLike& a, const ArrayLike& b, OptionalDType dtype = {});
+Array vecdot(const ArrayLike& a, const ArrayLike& b, int64_t axis = -1, OptionalDType dtype = {});
+Array vecmat(const ArrayLike& a, const ArrayLike& b);
+Array matvec(const ArrayLike& a, const ArrayLike& b);
+Array outer(const ArrayLike& a, const ArrayLike& b);
+Array kron(const ArrayLike& a, const ArrayLike& b);
+// Sums over the last `count` axes of a and the first `count` of b, or over the listed axes.
+Array tensordot(const ArrayLike& a, const ArrayLike& b, int64_t count = 2, OptionalDType dtype = {});
+Array tensordot(const ArrayLike& a, const ArrayLike& b, const Axes& a_axes, const Axes& b_axes,
+                OptionalDType dtype = {});
+// `einsum("bij,bjk->bik", {a, b})`. Operands are contracted in pairs, in an order that keeps the work small.
+Array einsum(std::string_view subscripts, Span<Array> operands, OptionalDType dtype = {}, Caller = {});
+
+struct CrossAxes {
+  int64_t a = -1, b = -1, result = -1;
+};
+Array cross(const ArrayLike& a, const ArrayLike& b, const CrossAxes& axes = {});
+Array trace(const ArrayLike& x, int64_t offset = 0, int64_t axis1 = 0, int64_t axis2 = 1, OptionalDType dtype = {});
+
+namespace linalg {
+
+struct NormOptions {
+  bool keepdims = false;
+  std::optional<double> ord{};  // by default the root of the sum of squares: Euclid's norm, or Frobenius's
+};
+// A vector norm over one axis, or a matrix norm over two. The derivative at 0 is 0.
+Array norm(const ArrayLike& x, const AxisSet& axis = {}, const NormOptions& options = {});
+// Takes all of `axis` as one vector.
+Array vector_norm(const ArrayLike& x, const AxisSet& axis = {}, const NormOptions& options = {});
+
+}  // namespace linalg
+}  // namespace numpy
+}  // namespace lisse
