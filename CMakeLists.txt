@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lisse VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LISSE_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+option(LISSE_BUILD_PYTHON "Build the Python package" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -19,6 +20,10 @@ endif()
 
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
+
+if(LISSE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(LISSE_BUILD_TESTS)
   enable_testing()

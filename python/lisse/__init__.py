@@ -1,0 +1,1 @@
+"""Lisse: a deep-learning framework built round one compiler."""
