@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "lisse/array.h"
+#include "lisse/numpy/arguments.h"
 
 namespace lisse::nn {
 
@@ -55,51 +55,40 @@ Array glu(const ArrayLike& x, int64_t axis = -1);
 
 // Functions along axes. Elements at which `where` is false take no part.
 
-// One axis, several, or all of them (std::nullopt).
-class AxisList : public std::optional<Axes> {
- public:
-  AxisList(std::optional<Axes> axes) : std::optional<Axes>(std::move(axes)) {}
-  AxisList(std::nullopt_t) {}
-  AxisList(const Axes& axes) : std::optional<Axes>(axes) {}
-  AxisList(std::initializer_list<int64_t> axes) : std::optional<Axes>(Axes(axes)) {}
-  AxisList(int64_t axis) : AxisList({axis}) {}
-};
-
 // Gives 0 where `where` is false, as log_softmax gives -inf.
-Array softmax(const ArrayLike& x, const AxisList& axis = -1, const std::optional<Array>& where = {});
-Array log_softmax(const ArrayLike& x, const AxisList& axis = -1, const std::optional<Array>& where = {});
+Array softmax(const ArrayLike& x, const AxisSet& axis = -1, const ArrayLike& where = none);
+Array log_softmax(const ArrayLike& x, const AxisSet& axis = -1, const ArrayLike& where = none);
 
 struct LogSumExpOptions {
-  std::optional<Array> b{};  // weights of the terms
+  ArrayLike b = none;  // weights of the terms
   bool keepdims = false;
-  std::optional<Array> where{};
+  ArrayLike where = none;
 };
 // log(sum(b * exp(a))), without overflow.
-Array logsumexp(const ArrayLike& a, const AxisList& axis = std::nullopt, const LogSumExpOptions& options = {});
+Array logsumexp(const ArrayLike& a, const AxisSet& axis = {}, const LogSumExpOptions& options = {});
 // The logarithm of that sum's magnitude, and its sign.
-std::pair<Array, Array> logsumexp_with_sign(const ArrayLike& a, const AxisList& axis = std::nullopt,
+std::pair<Array, Array> logsumexp_with_sign(const ArrayLike& a, const AxisSet& axis = {},
                                             const LogSumExpOptions& options = {});
-Array logmeanexp(const ArrayLike& x, const AxisList& axis = std::nullopt, const std::optional<Array>& where = {},
-                 bool keepdims = false);
+Array logmeanexp(const ArrayLike& x, const AxisSet& axis = {}, const ArrayLike& where = none, bool keepdims = false);
 
 struct StandardizeOptions {
-  std::optional<Array> mean{}, variance{};  // those of x, if left out
+  ArrayLike mean = none, variance = none;  // those of x, if left out
   ArrayLike epsilon = {1e-5, nullptr};
-  std::optional<Array> where{};
+  ArrayLike where = none;
 };
 // (x - mean) / sqrt(variance + epsilon)
-Array standardize(const ArrayLike& x, const AxisList& axis = -1, const StandardizeOptions& options = {});
+Array standardize(const ArrayLike& x, const AxisSet& axis = -1, const StandardizeOptions& options = {});
 
 // Adds an axis that is 1 at position x and 0 elsewhere. An x out of range gives only zeros.
-Array one_hot(const ArrayLike& x, Dim num_classes, std::optional<DType> dtype = {}, int64_t axis = -1);
+Array one_hot(const ArrayLike& x, Dim num_classes, OptionalDType dtype = {}, int64_t axis = -1);
 
 struct AttentionOptions {
-  std::optional<Array> bias{};   // added to the scores, whose shape is [batch, heads, queries, keys]
-  std::optional<Array> mask{};   // true where a query may attend to a key
-  std::optional<Array> scale{};  // of the scores; 1 / sqrt(features) if left out
+  ArrayLike bias = none;   // added to the scores, whose shape is [batch, heads, queries, keys]
+  ArrayLike mask = none;   // true where a query may attend to a key
+  ArrayLike scale = none;  // of the scores; 1 / sqrt(features) if left out
   bool is_causal = false;
-  std::optional<Array> query_seq_lengths{}, key_value_seq_lengths{};  // one integer for each sequence
-  std::optional<std::pair<int64_t, int64_t>> local_window_size{};     // how far a query sees to the left and right
+  ArrayLike query_seq_lengths = none, key_value_seq_lengths = none;  // one integer for each sequence
+  std::optional<std::pair<int64_t, int64_t>> local_window_size{};    // how far a query sees to the left and right
 };
 // softmax(scale * query . key) . value, for arrays of shape [batch, length, heads, features] or without the batch.
 // Keys and values may have fewer heads, each serving a group of the query's.
@@ -117,24 +106,23 @@ class Initializer {
  public:
   using Function = std::function<Array(const Array& key, const Shape& shape, DType dtype)>;
 
-  explicit Initializer(Function function, std::optional<DType> dtype = {})
-      : function_(std::move(function)), dtype_(dtype) {}
+  explicit Initializer(Function function, OptionalDType dtype = {}) : function_(std::move(function)), dtype_(dtype) {}
   // Without a dtype here or in the constructor, the result has the default float.
-  Array operator()(const ArrayLike& key, const Shape& shape, std::optional<DType> dtype = {}) const;
+  Array operator()(const ArrayLike& key, const Shape& shape, OptionalDType dtype = {}) const;
 
  private:
   Function function_;
-  std::optional<DType> dtype_;
+  OptionalDType dtype_;
 };
 
-Array zeros(const ArrayLike& key, const Shape& shape, std::optional<DType> dtype = {});
-Array ones(const ArrayLike& key, const Shape& shape, std::optional<DType> dtype = {});
-Initializer constant(const ArrayLike& value, std::optional<DType> dtype = {});
+Array zeros(const ArrayLike& key, const Shape& shape, OptionalDType dtype = {});
+Array ones(const ArrayLike& key, const Shape& shape, OptionalDType dtype = {});
+Initializer constant(const ArrayLike& value, OptionalDType dtype = {});
 // In [0, scale).
-Initializer uniform(const ArrayLike& scale = {0.01, nullptr}, std::optional<DType> dtype = {});
-Initializer normal(const ArrayLike& stddev = {0.01, nullptr}, std::optional<DType> dtype = {});
+Initializer uniform(const ArrayLike& scale = {0.01, nullptr}, OptionalDType dtype = {});
+Initializer normal(const ArrayLike& stddev = {0.01, nullptr}, OptionalDType dtype = {});
 // `stddev` times a standard normal that is cut off at `lower` and `upper`.
-Initializer truncated_normal(const ArrayLike& stddev = {0.01, nullptr}, std::optional<DType> dtype = {},
+Initializer truncated_normal(const ArrayLike& stddev = {0.01, nullptr}, OptionalDType dtype = {},
                              const ArrayLike& lower = {-2.0, nullptr}, const ArrayLike& upper = {2.0, nullptr});
 
 // The roles of a weight's axes. The rest are a convolution's window, which counts toward both fans.
@@ -146,28 +134,26 @@ enum class Distribution : uint8_t { kTruncatedNormal, kNormal, kUniform };
 
 // Weights with a mean of 0 and a variance of scale / fan.
 Initializer variance_scaling(const ArrayLike& scale, FanMode mode, Distribution distribution, const FanAxes& axes = {},
-                             std::optional<DType> dtype = {});
+                             OptionalDType dtype = {});
 // A variance of 1 / fan_in.
-Initializer lecun_normal(const FanAxes& axes = {}, std::optional<DType> dtype = {});
-Initializer lecun_uniform(const FanAxes& axes = {}, std::optional<DType> dtype = {});
+Initializer lecun_normal(const FanAxes& axes = {}, OptionalDType dtype = {});
+Initializer lecun_uniform(const FanAxes& axes = {}, OptionalDType dtype = {});
 // A variance of 2 / fan_in.
-Initializer he_normal(const FanAxes& axes = {}, std::optional<DType> dtype = {});
-Initializer he_uniform(const FanAxes& axes = {}, std::optional<DType> dtype = {});
+Initializer he_normal(const FanAxes& axes = {}, OptionalDType dtype = {});
+Initializer he_uniform(const FanAxes& axes = {}, OptionalDType dtype = {});
 // A variance of 2 / (fan_in + fan_out).
-Initializer glorot_normal(const FanAxes& axes = {}, std::optional<DType> dtype = {});
-Initializer glorot_uniform(const FanAxes& axes = {}, std::optional<DType> dtype = {});
+Initializer glorot_normal(const FanAxes& axes = {}, OptionalDType dtype = {});
+Initializer glorot_uniform(const FanAxes& axes = {}, OptionalDType dtype = {});
 
 // The same, by their authors' first names.
-inline Initializer kaiming_normal(const FanAxes& axes = {}, std::optional<DType> dtype = {}) {
-  return he_normal(axes, dtype);
-}
-inline Initializer kaiming_uniform(const FanAxes& axes = {}, std::optional<DType> dtype = {}) {
+inline Initializer kaiming_normal(const FanAxes& axes = {}, OptionalDType dtype = {}) { return he_normal(axes, dtype); }
+inline Initializer kaiming_uniform(const FanAxes& axes = {}, OptionalDType dtype = {}) {
   return he_uniform(axes, dtype);
 }
-inline Initializer xavier_normal(const FanAxes& axes = {}, std::optional<DType> dtype = {}) {
+inline Initializer xavier_normal(const FanAxes& axes = {}, OptionalDType dtype = {}) {
   return glorot_normal(axes, dtype);
 }
-inline Initializer xavier_uniform(const FanAxes& axes = {}, std::optional<DType> dtype = {}) {
+inline Initializer xavier_uniform(const FanAxes& axes = {}, OptionalDType dtype = {}) {
   return glorot_uniform(axes, dtype);
 }
 

@@ -8,13 +8,14 @@
 #include <initializer_list>
 #include <optional>
 
-#include "lisse/array.h"
+#include "lisse/numpy/arguments.h"
 
 namespace lisse::random {
 
 // Keys.
 
-// The typed key for an integer seed.
+// The typed key for an integer seed. As in JAX, only the low 32 bits of a bare number count unless
+// config::enable_x64() is set; all the bits of a 64-bit array always do.
 Array key(const ArrayLike& seed);
 // The raw key for an integer seed.
 Array PRNGKey(const ArrayLike& seed);  // NOLINT(readability-identifier-naming): JAX's name
@@ -27,8 +28,8 @@ Array clone(const ArrayLike& keys);
 Array split(const ArrayLike& key, Dim num = 2);
 Array split(const ArrayLike& key, const Shape& shape);
 inline Array split(const ArrayLike& key, std::initializer_list<Dim> shape) { return split(key, Shape(shape)); }
-// Key `index` of any split of `key` along one axis: a new key for each 32-bit integer.
-Array fold_in(const ArrayLike& key, const ArrayLike& index);
+// Key number `data` of any split of `key` along one axis: a new key for each 32-bit integer.
+Array fold_in(const ArrayLike& key, const ArrayLike& data);
 // The keys of split(key, N) one by one: `auto [first, second] = random::split<2>(key);`
 template <size_t N>
 std::array<Array, N> split(const ArrayLike& key) {
@@ -48,61 +49,60 @@ class SampleShape : public std::optional<Shape> {
   SampleShape(std::initializer_list<Dim> sizes) : std::optional<Shape>(Shape(sizes)) {}
 };
 
-// Floats carry few random bits, which cuts off the far tail of a distribution. kHigh draws twice to extend it.
-enum class Mode : uint8_t { kLow, kHigh };
+// Floats carry few random bits, which cuts off the far tail of a distribution. kHigh draws twice to extend it, and
+// kHighest extends both tails of a float32 Gumbel number.
+enum class Mode : uint8_t { kLow, kHigh, kHighest };
 
 // Unsigned integers with every bit random.
-Array bits(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array bits(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
 // In [minval, maxval), as is randint.
-Array uniform(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {},
+Array uniform(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {},
               const ArrayLike& minval = {0.0, nullptr}, const ArrayLike& maxval = {1.0, nullptr});
 Array randint(const ArrayLike& key, const Shape& shape, const ArrayLike& minval, const ArrayLike& maxval,
-              std::optional<DType> dtype = {});
+              OptionalDType dtype = {});
 // True with probability p.
 Array bernoulli(const ArrayLike& key, const ArrayLike& p = {0.5, nullptr}, const SampleShape& shape = {},
                 Mode mode = Mode::kLow);
 // -1 or 1.
-Array rademacher(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
+Array rademacher(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
 // The number of trials up to and including the first success.
-Array geometric(const ArrayLike& key, const ArrayLike& p, const SampleShape& shape = {},
-                std::optional<DType> dtype = {});
+Array geometric(const ArrayLike& key, const ArrayLike& p, const SampleShape& shape = {}, OptionalDType dtype = {});
 
 // x shuffled along `axis`; an integer n stands for 0 to n - 1. If `independent`, each line has its own order.
 Array permutation(const ArrayLike& key, const ArrayLike& x, int64_t axis = 0, bool independent = false);
 // Entries of `a` along `axis`, with weights `p`; an integer n stands for 0 to n - 1.
 Array choice(const ArrayLike& key, const ArrayLike& a, const Shape& shape = {}, bool replace = true,
-             const std::optional<Array>& p = {}, int64_t axis = 0, Mode mode = Mode::kLow);
+             const ArrayLike& p = none, int64_t axis = 0, Mode mode = Mode::kLow);
 // Positions along `axis`, with probabilities softmax(logits).
 Array categorical(const ArrayLike& key, const ArrayLike& logits, int64_t axis = -1, const SampleShape& shape = {},
                   bool replace = true, Mode mode = Mode::kLow);
 
 // Standard distributions. `normal` takes complex dtypes too.
-Array normal(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
-Array exponential(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
-Array laplace(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
-Array logistic(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
-Array cauchy(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
-Array maxwell(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {});
-Array gumbel(const ArrayLike& key, const Shape& shape = {}, std::optional<DType> dtype = {}, Mode mode = Mode::kLow);
+Array normal(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
+Array exponential(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
+Array laplace(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
+Array logistic(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
+Array cauchy(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
+Array maxwell(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
+Array gumbel(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {}, Mode mode = Mode::kLow);
 
 // Distributions with parameters, by which they can be differentiated.
 
 // The standard normal, restricted to the open interval (lower, upper).
 Array truncated_normal(const ArrayLike& key, const ArrayLike& lower, const ArrayLike& upper,
-                       const SampleShape& shape = {}, std::optional<DType> dtype = {});
+                       const SampleShape& shape = {}, OptionalDType dtype = {});
 Array lognormal(const ArrayLike& key, const ArrayLike& sigma = {1.0, nullptr}, const SampleShape& shape = {},
-                std::optional<DType> dtype = {});
-Array pareto(const ArrayLike& key, const ArrayLike& b, const SampleShape& shape = {}, std::optional<DType> dtype = {});
-Array rayleigh(const ArrayLike& key, const ArrayLike& scale, const SampleShape& shape = {},
-               std::optional<DType> dtype = {});
-Array wald(const ArrayLike& key, const ArrayLike& mean, const SampleShape& shape = {}, std::optional<DType> dtype = {});
+                OptionalDType dtype = {});
+Array pareto(const ArrayLike& key, const ArrayLike& b, const SampleShape& shape = {}, OptionalDType dtype = {});
+Array rayleigh(const ArrayLike& key, const ArrayLike& scale, const SampleShape& shape = {}, OptionalDType dtype = {});
+Array wald(const ArrayLike& key, const ArrayLike& mean, const SampleShape& shape = {}, OptionalDType dtype = {});
 Array triangular(const ArrayLike& key, const ArrayLike& left, const ArrayLike& mode, const ArrayLike& right,
-                 const SampleShape& shape = {}, std::optional<DType> dtype = {});
+                 const SampleShape& shape = {}, OptionalDType dtype = {});
 // The result has `shape` broadcast with the parameters' shapes.
 Array weibull_min(const ArrayLike& key, const ArrayLike& scale, const ArrayLike& concentration, const Shape& shape = {},
-                  std::optional<DType> dtype = {});
+                  OptionalDType dtype = {});
 // The result has `shape` followed by the parameters' common shape.
 Array double_sided_maxwell(const ArrayLike& key, const ArrayLike& loc, const ArrayLike& scale, const Shape& shape = {},
-                           std::optional<DType> dtype = {});
+                           OptionalDType dtype = {});
 
 }  // namespace lisse::random
