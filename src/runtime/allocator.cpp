@@ -35,7 +35,7 @@ constexpr bool kSanitizing = false;
 constexpr size_t round_up(size_t bytes, size_t power_of_two) {
   return (bytes + power_of_two - 1) & ~(power_of_two - 1);
 }
-size_t address_of(const void* memory) { return reinterpret_cast<uintptr_t>(memory); }
+size_t address_of(void* memory) { return reinterpret_cast<uintptr_t>(memory); }
 
 std::string spell_bytes(size_t bytes) {
   constexpr std::array kUnits = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
