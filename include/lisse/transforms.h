@@ -127,7 +127,7 @@ class Grad : public detail::Transformed<Grad<F, WithValue, WithAux, Argnums...>>
       return call_with(std::tie(traced...), all, std::index_sequence_for<Args...>{});
     };
     detail::TreeFunction function(of_chosen, chosen);
-    require_output<typename decltype(function)::Output>();
+    static_assert(accepts<typename decltype(function)::Output>());
 
     const flat::ValueAndGrad y = flat::value_and_grad(function.on_leaves(), tree::leaves(chosen), options_);
     auto gradient = only_or_all(detail::with_leaves(chosen, y.gradients));
@@ -151,7 +151,7 @@ class Grad : public detail::Transformed<Grad<F, WithValue, WithAux, Argnums...>>
                 "grad's argnums must be distinct.");
 
   template <class Output>
-  static constexpr void require_output() {
+  static constexpr bool accepts() {
     if constexpr (!WithAux) {
       static_assert(std::is_same_v<Output, Array>,
                     "grad needs a function that returns one Array. To return more beside it, pass has_aux.");
@@ -161,6 +161,7 @@ class Grad : public detail::Transformed<Grad<F, WithValue, WithAux, Argnums...>>
     } else {
       static_assert(!WithAux, "With has_aux, the function must return a pair: an Array and the auxiliary data.");
     }
+    return true;
   }
 
   template <size_t I>

@@ -127,6 +127,12 @@ constexpr bool lists_every_field(const std::tuple<Fields&...>* /*fields*/) {
   }
 }
 
+// Whether a const struct's fields are all const. A reference's isn't, and rebuilding would write through it.
+template <class Fields>
+inline constexpr bool kOwnsFields = false;
+template <class... Fields>
+inline constexpr bool kOwnsFields<std::tuple<const Fields&...>> = true;
+
 template <class Tuple, class Visit, size_t... I>
 void visit_elements(Tuple& tuple, [[maybe_unused]] Visit& visit, std::index_sequence<I...> /*indices*/) {
   (visit(std::get<I>(tuple)), ...);
@@ -157,6 +163,8 @@ template <detail::HasFields T>
 struct Container<T> {
   static constexpr const char* kNames = T::lisse_field_names();
   static void for_each_child(auto& object, auto& visit) {
+    static_assert(detail::kOwnsFields<decltype(std::as_const(object).lisse_fields())>,
+                  "A tree holds values: its fields cannot be references, or mutable.");
     auto fields = object.lisse_fields();
     static_assert(detail::lists_every_field<T>(static_cast<decltype(fields)*>(nullptr)),
                   "LISSE_FIELDS must list every data member of the struct, static values included.");
