@@ -62,13 +62,22 @@ template <>
 struct Caster<std::string> : CasterOf<std::string, to_text> {};
 template <>
 struct Caster<std::string_view> : CasterOf<std::string, to_text> {};
-template <>
-struct Caster<bool> : CasterOf<bool, to_bool> {};
-template <>
-struct Caster<double> : CasterOf<double, to_double> {};
-template <>
-struct Caster<int64_t> : CasterOf<int64_t, to_int> {};
 
+template <>
+struct Caster<bool> {
+  static bool load(nb::handle object) { return to_bool(object); }
+  static nb::object dump(bool value) { return nb::bool_(value); }
+};
+template <>
+struct Caster<double> {
+  static double load(nb::handle object) { return to_double(object); }
+  static nb::object dump(double value) { return nb::float_(value); }
+};
+template <>
+struct Caster<int64_t> {
+  static int64_t load(nb::handle object) { return to_int(object); }
+  static nb::object dump(int64_t value) { return nb::int_(value); }
+};
 template <>
 struct Caster<Dim> {
   static Dim load(nb::handle object) { return to_int(object); }
@@ -145,8 +154,8 @@ struct Caster<std::pair<A, B>> {
     if (items.size() != 2) throw WrongType("a pair", object);
     return {Caster<A>::load(items[0]), Caster<B>::load(items[1])};
   }
-  static nb::object dump(const std::pair<A, B>& pair) {
-    return nb::make_tuple(Caster<A>::dump(pair.first), Caster<B>::dump(pair.second));
+  static nb::object dump(std::pair<A, B> pair) {
+    return nb::make_tuple(Caster<A>::dump(std::move(pair.first)), Caster<B>::dump(std::move(pair.second)));
   }
 };
 template <class... T>
@@ -159,6 +168,10 @@ struct Caster<std::tuple<T...>> {
 // A function pointer with its type erased, and the code that converts its arguments and its result.
 class Callable {
  public:
+  using Erased = void (*)();
+  using Converter = nb::object (*)(Erased, PyObject* const* arguments);
+
+  Callable(Erased function, Converter call, size_t arity) : function_(function), call_(call), arity_(arity) {}
   template <class Result, class... Parameters>
   Callable(Result (*function)(Parameters...))
       : function_(reinterpret_cast<Erased>(function)),
@@ -172,8 +185,6 @@ class Callable {
   nb::object operator()(PyObject* const* arguments) const { return call_(function_, arguments); }
 
  private:
-  using Erased = void (*)();
-
   template <class T>
   static decltype(auto) load([[maybe_unused]] PyObject* const* argument) {
     if constexpr (std::is_same_v<T, Caller>) {
@@ -200,7 +211,7 @@ class Callable {
   };
 
   Erased function_;
-  nb::object (*call_)(Erased, PyObject* const*);
+  Converter call_;
   size_t arity_;
 };
 

@@ -25,7 +25,7 @@ class WrongType : public DTypeError {
 
 // The object's type and a short repr, for messages: `str 'abc'`.
 std::string describe(nb::handle object);
-std::string repr(nb::handle object);
+std::string repr_of(nb::handle object);
 // Owns the result of a CPython call, and throws the pending exception if it is null.
 nb::object checked(PyObject* result);
 

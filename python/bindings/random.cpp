@@ -18,7 +18,7 @@ struct Caster<random::Mode> {
     if (name == "low") return random::Mode::kLow;
     if (name == "high") return random::Mode::kHigh;
     if (name == "highest") return random::Mode::kHighest;
-    throw ValueError(fmt::format("mode must be 'low', 'high' or 'highest', but got {}", python::repr(object)));
+    throw ValueError(fmt::format("mode must be 'low', 'high' or 'highest', but got {}", repr_of(object)));
   }
 };
 
@@ -30,7 +30,7 @@ constexpr const char* kGenerator = "threefry2x32";
 void require_threefry(nb::handle generator) {
   if (generator.is_none()) return;
   if (nb::isinstance<nb::str>(generator) ? to_text(generator) == kGenerator : to_dtype(generator) == DType::key) return;
-  throw ValueError(fmt::format("the only random generator is '{}', but got {}", kGenerator, python::repr(generator)));
+  throw ValueError(fmt::format("the only random generator is '{}', but got {}", kGenerator, repr_of(generator)));
 }
 
 template <Array (*Make)(const ArrayLike&)>

@@ -1,1 +1,43 @@
 """Lisse: a deep-learning framework built round one compiler."""
+
+from lisse import _core, config, dlpack, dtypes, errors, flatten_util, lax, nn, numpy, random, tree, tree_util, typing
+from lisse._core import Array
+from lisse._data import block_until_ready, device_get, device_put
+from lisse._stats import Stats, stats
+from lisse._transforms.abstract import ShapeDtypeStruct, eval_shape, make_graph
+from lisse._transforms.autodiff import grad, jvp, linearize, value_and_grad, vjp
+from lisse._transforms.batching import vmap
+from lisse._transforms.jit import jit
+
+__version__: str = _core.version
+
+__all__ = [
+    "Array",
+    "ShapeDtypeStruct",
+    "Stats",
+    "block_until_ready",
+    "config",
+    "device_get",
+    "device_put",
+    "dlpack",
+    "dtypes",
+    "errors",
+    "eval_shape",
+    "flatten_util",
+    "grad",
+    "jit",
+    "jvp",
+    "lax",
+    "linearize",
+    "make_graph",
+    "nn",
+    "numpy",
+    "random",
+    "stats",
+    "tree",
+    "tree_util",
+    "typing",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

@@ -1,0 +1,213 @@
+// Getting values out of a lisse.Array and back in: Python numbers, text, NumPy, pickle and DLPack.
+#include <nanobind/ndarray.h>
+
+#include "base/format.h"
+#include "bind.h"
+#include "host_data.h"
+#include "ir/stored.h"
+
+namespace lisse::python {
+namespace {
+
+// Raised whenever the arguments of _restore_array change meaning. Every earlier version must still load.
+constexpr int64_t kPickleVersion = 1;
+
+Scalar only_element(const Array& x, const char* use) {
+  if (x.dtype() == DType::key) throw DTypeError(fmt::format("{} can't take a key: it isn't a number", use));
+  if (x.size() != 1) {
+    throw ShapeError(fmt::format("{} needs one element, but the array has type {}", use, x.type()),
+                     {.hint = "reduce it first, with any(), all() or sum()"});
+  }
+  return concrete_value(x, use).item();
+}
+
+Scalar real_element(const Array& x, const char* use) {
+  if (is_complex(x.dtype())) throw DTypeError(fmt::format("{} can't take the complex {}", use, x.type()));
+  return only_element(x, use);
+}
+
+nb::object as_index(const Array& x) {
+  if (x.ndim() != 0 || !is_integer(x.dtype())) {
+    throw DTypeError(fmt::format("only a 0-d array of integers can stand for an int, not {}", x.type()));
+  }
+  return to_python(concrete_value(x, "use as an int").item());
+}
+
+nb::object view(const Array& x, const char* use) {
+  const PinnedData pinned(concrete_value(x, use));
+  return numpy_view(x.type(), pinned.data, pinned.owner);
+}
+
+nb::object as_numpy(const Array& x, nb::handle dtype, nb::handle copy) {
+  nb::object data = view(x, "conversion to NumPy");
+  if (dtype.is_none() && !to_bool(copy)) return data;
+  return nb::module_::import_("numpy").attr("array")(data, dtype, nb::arg("copy") = copy);
+}
+
+std::string dtype_name(const Array& x) { return to_text(nb::str(to_python(x.dtype()))); }
+
+// `x` must be stored.
+std::string stored_repr(const Array& x) {
+  const nb::object numpy = nb::module_::import_("numpy");
+  if (x.dtype() == DType::key) {
+    ArrayType words{uint32, x.shape()};
+    words.shape.push_back(2);
+    const PinnedData pinned(x);
+    return fmt::format("Array({}, dtype={}) overlaying:\n{}", repr_of(to_python(x.shape())), dtype_name(x),
+                       to_text(nb::str(numpy_view(words, pinned.data, pinned.owner))));
+  }
+  const std::string prefix = "Array(";
+  std::string text =
+      prefix + to_text(numpy.attr("array2string")(view(x, "repr()"), nb::arg("separator") = ", ",
+                                                  nb::arg("prefix") = prefix.c_str(), nb::arg("suffix") = ","));
+  if (x.size() == 0) text += ", shape=" + repr_of(to_python(x.shape()));
+  const std::string ending = fmt::format("dtype={}{})", dtype_name(x), x.weak() ? ", weak_type=True" : "");
+  const size_t last_line = text.size() - (text.rfind('\n') + 1);
+  const auto width = static_cast<size_t>(to_int(numpy.attr("get_printoptions")()["linewidth"]));
+  return text + (last_line + 2 + ending.size() > width ? ",\n" + std::string(prefix.size(), ' ') : ", ") + ending;
+}
+
+// Never throws for want of a value: debuggers and test reports print whatever they find.
+std::string array_repr(const Array& x) {
+  if (x.is_donated()) return fmt::format("Array({}, donated or deleted)", x.type());
+  if (!x.is_tracer()) return stored_repr(x);
+  try {
+    const Array value = concrete_value_or_null(x);
+    return fmt::format("Tracer({})", value.is_null() ? to_string(x.type()) : array_repr(value));
+  } catch (const EscapedTracerError&) {
+    return fmt::format("Tracer({}, escaped)", x.type());
+  }
+}
+
+std::string array_str(const Array& x) {
+  if (x.is_tracer() || x.is_donated() || x.dtype() == DType::key) return array_repr(x);
+  return to_text(nb::str(view(x, "str()")));
+}
+
+nb::object array_format(const Array& x, const nb::str& specification) {
+  if (nb::len(specification) == 0 && (x.ndim() != 0 || x.is_tracer() || x.is_donated() || x.dtype() == DType::key)) {
+    return to_python(array_str(x));
+  }
+  return checked(PyObject_Format(to_python(only_element(x, "a number format")).ptr(), specification.ptr()));
+}
+
+// Shares the memory, which is safe: a buffer with two holders is never overwritten.
+Array independent_copy(const Array& x) { return x.is_tracer() ? x : stored_array(x.type(), buffer_of(x)); }
+
+nb::object reduce(const Array& x) {
+  const nb::bytes data(concrete_value(x, "pickling").data(), x.type().nbytes());
+  return nb::make_tuple(
+      nb::module_::import_("lisse._core").attr("_restore_array"),
+      nb::make_tuple(kPickleVersion, to_python(to_string(x.dtype())), to_python(x.shape()), x.weak(), data));
+}
+
+Array restore_array(int64_t version, const std::string& dtype_name, const Shape& shape, bool weak,
+                    const nb::bytes& data) {
+  const std::optional<DType> dtype = parse_dtype(dtype_name);
+  if (version != kPickleVersion || !dtype) {
+    throw FileError(
+        fmt::format("a pickled array has version {} and dtype {}, which this Lisse can't read", version, dtype_name));
+  }
+  const ArrayType type{*dtype, shape, weak};
+  bool valid = true;
+  for (const Dim size : shape) valid = valid && size.value() >= 0;
+  if (!valid || type.nbytes() != static_cast<int64_t>(data.size())) {
+    throw FileError(fmt::format("a pickled array of type {} is damaged: it has {} bytes", type, data.size()));
+  }
+  return Array::from_bytes(type, data.data());
+}
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const Code code = dtype == bool_       ? Code::Bool
+                    : dtype == bfloat16  ? Code::Bfloat
+                    : is_complex(dtype)  ? Code::Complex
+                    : is_floating(dtype) ? Code::Float
+                    : is_signed(dtype)   ? Code::Int
+                                         : Code::UInt;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
+}
+
+nb::object to_dlpack(const Array& x, nb::handle stream, nb::handle max_version, nb::handle device, nb::handle copy) {
+  if (x.dtype() == DType::key)
+    throw nb::buffer_error("DLPack has no dtype for keys; random.key_data gives their words");
+  const Array value = concrete_value(x, "export by DLPack");
+  const PinnedData pinned(to_bool(copy) ? Array::from_bytes(x.type(), value.data()) : value);
+  const Ints sizes = static_sizes(x.shape());
+  const std::vector<size_t> shape(sizes.begin(), sizes.end());
+  const auto export_as = [&]<class... Traits>() -> nb::object {
+    return nb::ndarray<nb::array_api, nb::device::cpu, Traits...>(const_cast<void*>(pinned.data), shape.size(),
+                                                                  shape.data(), pinned.owner, nullptr,
+                                                                  dlpack_dtype(x.dtype()))
+        .cast(nb::rv_policy::reference);
+  };
+  const nb::object tensor = to_bool(copy) ? export_as.operator()<>() : export_as.operator()<nb::ro>();
+  return tensor.attr("__dlpack__")(nb::arg("stream") = stream, nb::arg("max_version") = max_version,
+                                   nb::arg("dl_device") = device);
+}
+
+Array from_dlpack(nb::handle object, OnlyNone /*device*/, std::optional<bool> copy) {
+  if (const Array* array = as_array(object)) return independent_copy(*array);
+  if (copy == false) throw ValueError("from_dlpack always copies, so that a later write by the owner changes nothing");
+  nb::ndarray<nb::ro, nb::device::cpu> tensor;
+  if (!nb::try_cast(object, tensor, false)) throw WrongType("a tensor on the CPU that DLPack can export", object);
+  for (int code = 0; code < static_cast<int>(DType::key); ++code) {
+    ArrayType type{static_cast<DType>(code)};
+    if (dlpack_dtype(type.dtype) != tensor.dtype()) continue;
+    Ints strides;
+    for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
+      type.shape.push_back(static_cast<int64_t>(tensor.shape(axis)));
+      strides.push_back(tensor.stride(axis) * static_cast<int64_t>(itemsize(type.dtype)));
+    }
+    return copy_numpy(numpy_view(type, tensor.data(), object, strides), {});
+  }
+  throw WrongType("a tensor of a dtype that Lisse has", object);
+}
+
+const Registration registration("", [](Scope& m) {
+  m.def("to_array", "(x: Any, dtype: DTypeLike | None = None) -> Array",
+        "Any array, number or nested sequence as an Array.",
+        [](nb::handle x, std::optional<DType> dtype) { return to_array(x, dtype); });
+  m.def("from_dlpack", "(x: Any, /, *, device: None = None, copy: bool | None = None) -> Array",
+        "A copy of another library's tensor. As with NumPy data, 64-bit dtypes narrow by default.", from_dlpack);
+  m.def("_restore_array", "(version: int, dtype: str, shape: Shape, weak: bool, data: bytes) -> Array",
+        "Rebuilds a pickled array. Stored files refer to this name.", restore_array);
+
+  Scope array = Scope::array();
+  array.def("__bool__", "(self) -> bool", "", [](const Array& x) { return only_element(x, "bool()").is_nonzero(); });
+  array.def("__int__", "(self) -> int", "",
+            [](const Array& x) { return checked(PyNumber_Long(to_python(real_element(x, "int()")).ptr())); });
+  array.def("__float__", "(self) -> float", "", [](const Array& x) { return real_element(x, "float()").real(); });
+  array.def("__complex__", "(self) -> complex", "", [](const Array& x) {
+    const Scalar value = only_element(x, "complex()");
+    return Scalar::complex(value.real(), value.imag());
+  });
+  array.def("__index__", "(self) -> int", "", as_index);
+  array.def("item", "(self, *index: int) -> Any", "One element as a Python number.",
+            [](const Array& x, const nb::tuple& index) {
+              if (index.size() == 0) return to_python(only_element(x, "item()"));
+              return checked(PyObject_CallObject(nb::getattr(view(x, "item()"), "item").ptr(), index.ptr()));
+            });
+  array.def("tolist", "(self) -> Any", "The elements as nested lists of Python numbers.",
+            [](const Array& x) { return view(x, "tolist()").attr("tolist")(); });
+  array.def("tobytes", "(self, order: str = 'C') -> bytes", "The bytes of the elements.",
+            [](const Array& x, nb::handle order) { return view(x, "tobytes()").attr("tobytes")(order); });
+  array.def("__repr__", "(self) -> str", "", array_repr);
+  array.def("__str__", "(self) -> str", "", array_str);
+  array.def("__format__", "(self, specification: str, /) -> str", "", array_format);
+  array.def("__array__", "(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray",
+            "A read-only view, unless a copy is asked for or needed.", as_numpy);
+  array.def("__copy__", "(self) -> Array", "", independent_copy);
+  array.def("__deepcopy__", "(self, memo: Any, /) -> Array", "",
+            [](const Array& x, Ignored) { return independent_copy(x); });
+  array.def("__reduce__", "(self) -> tuple[Any, ...]", "", reduce);
+  array.def("__dlpack__",
+            "(self, *, stream: Any = None, max_version: tuple[int, int] | None = None, "
+            "dl_device: tuple[int, int] | None = None, copy: bool | None = None) -> Any",
+            "A read-only view for another library, unless a copy is asked for.", to_dlpack);
+  array.def("__dlpack_device__", "(self) -> tuple[int, int]", "",
+            [](Ignored) { return nb::make_tuple(nb::device::cpu::value, 0); });
+});
+
+}  // namespace
+}  // namespace lisse::python

@@ -1,0 +1,105 @@
+// The transforms of lisse/flat.h, on Python functions from a list of arrays to a list of arrays.
+#include "lisse/flat.h"
+
+#include "bind.h"
+
+namespace lisse::python {
+
+// These borrow the Python function, which outlives the call that is given it.
+template <>
+struct Caster<flat::Function> {
+  static flat::Function load(nb::handle function) {
+    return [function](const Arrays& arguments) { return to_arrays(function(to_list(arguments))); };
+  }
+};
+
+template <>
+struct Caster<ArrayType> {
+  static ArrayType load(nb::handle object) { return to_array_type(object); }
+  static nb::object dump(const ArrayType& type) {
+    return nb::make_tuple(to_python(type.shape), to_python(type.dtype), type.weak);
+  }
+};
+
+namespace {
+
+// None stands for zeros. A bare number takes the dtype of the array that it belongs to.
+Arrays to_tangents(const nb::list& tangents, const std::vector<DType>& dtypes) {
+  Arrays arrays;
+  for (const nb::handle tangent : to_tuple(tangents)) {
+    const size_t i = arrays.size();
+    const bool adapts = is_number(tangent) && i < dtypes.size() && is_inexact(dtypes[i]);
+    arrays.push_back(tangent.is_none() ? Array() : to_array(tangent, adapts ? std::optional(dtypes[i]) : std::nullopt));
+  }
+  return arrays;
+}
+
+std::vector<DType> dtypes_of(const Arrays& arrays) {
+  std::vector<DType> dtypes;
+  for (const Array& array : arrays) dtypes.push_back(array.dtype());
+  return dtypes;
+}
+
+struct LinearMap {
+  flat::Function apply;
+  std::vector<DType> input_dtypes;
+};
+
+Arrays vmap(const flat::Function& f, const Arrays& arguments, std::vector<flat::MappedAxis> in_axes,
+            nb::handle out_axes, std::optional<Dim> axis_size, nb::handle argument_name) {
+  return flat::vmap(f, arguments,
+                    {.in_axes = std::move(in_axes),
+                     .out_axes = [&] { return Caster<std::vector<flat::MappedAxis>>::load(out_axes()); },
+                     .axis_size = axis_size,
+                     .argument_name = [&](size_t i) { return to_text(argument_name(i)); }});
+}
+
+const Registration registration("flat", [](Scope& m) {
+  const nb::class_<LinearMap> type(m.object(), "LinearMap", "A derivative, as a function.");
+  Scope(type).def("__call__", "(self, tangents: list[Any]) -> list[Array]", "None stands for zeros.",
+                  [](const LinearMap& map, const nb::list& tangents) {
+                    return map.apply(to_tangents(tangents, map.input_dtypes));
+                  });
+
+  m.def("jvp",
+        "(f: Callable[[list[Array]], list[Array]], primals: list[Array], tangents: list[Any]) "
+        "-> tuple[list[Array], list[Array]]",
+        "The results and their tangents.",
+        [](const flat::Function& f, const Arrays& primals, const nb::list& tangents) {
+          flat::Duals result = flat::jvp(f, primals, to_tangents(tangents, dtypes_of(primals)));
+          return std::pair(std::move(result.primals), std::move(result.tangents));
+        });
+  constexpr const char* kLinearization =
+      "(f: Callable[[list[Array]], list[Array]], primals: list[Array]) -> tuple[list[Array], LinearMap]";
+  m.def("linearize", kLinearization, "The results, and the map from input tangents to output tangents.",
+        [](const flat::Function& f, const Arrays& primals) {
+          flat::Linearized result = flat::linearize(f, primals);
+          return std::pair(std::move(result.outputs), LinearMap{std::move(result.linear), dtypes_of(primals)});
+        });
+  m.def("vjp", kLinearization, "The results, and the map from output cotangents to input cotangents.",
+        [](const flat::Function& f, const Arrays& primals) {
+          flat::Linearized result = flat::vjp(f, primals);
+          return std::pair(result.outputs, LinearMap{std::move(result.linear), dtypes_of(result.outputs)});
+        });
+  m.def("value_and_grad",
+        "(f: Callable[[list[Array]], list[Array]], primals: list[Array], holomorphic: bool, allow_int: bool) "
+        "-> tuple[list[Array], list[Array]]",
+        "The results, and the gradients of the first.",
+        [](const flat::Function& f, const Arrays& primals, bool holomorphic, bool allow_int) {
+          flat::ValueAndGrad result = flat::value_and_grad(f, primals, {holomorphic, allow_int});
+          return std::pair(std::move(result.outputs), std::move(result.gradients));
+        });
+  m.def("vmap",
+        "(f: Callable[[list[Array]], list[Array]], arguments: list[Array], in_axes: list[int | None], "
+        "out_axes: Callable[[], list[int | None]], axis_size: int | None, argument_name: Callable[[int], str]) "
+        "-> list[Array]",
+        "The results of f, mapped over an axis.", vmap);
+  m.def("eval_shape",
+        "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> list[tuple[tuple[int, ...], DType, bool]]",
+        "The shape, dtype and weakness of each result.", flat::eval_shape);
+  m.def("graph_text", "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> str", "The graph of f.",
+        flat::graph_text);
+});
+
+}  // namespace
+}  // namespace lisse::python

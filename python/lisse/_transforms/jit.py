@@ -1,0 +1,167 @@
+"""jit. The call itself is in the extension; here its options are resolved."""
+
+import dataclasses
+import functools
+import inspect
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeAlias, TypeVar, overload
+
+from lisse import _core
+from lisse._transforms.abstract import eval_shape
+from lisse._transforms.common import integers, name_of, named_after, parameters_of, require_callable
+from lisse.typing import PyTree
+
+_Result = TypeVar("_Result")
+_Numbers: TypeAlias = int | Iterable[int] | None
+_Names: TypeAlias = str | Iterable[str] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Selection:
+    """Some of a function's arguments, by position and by keyword."""
+
+    positions: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+
+
+def _select(fun: Callable[..., Any], option: str, argnums: _Numbers, argnames: _Names) -> _Selection:
+    """Completes one list from the other, so that an argument is selected however it is passed."""
+    positions = () if argnums is None else integers(argnums, f"{option}_argnums")
+    given: Any = () if argnames is None else argnames
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) for name in names):
+        _core.fail("DTypeError", f"{option}_argnames must be a string or a sequence of strings, not {argnames!r}")
+    parameters = parameters_of(fun) if positions or names else None
+    if parameters is None:
+        return _Selection(positions, names)
+
+    kinds = {p.kind for p in parameters}
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    keywords = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    label, count = f"jit({name_of(fun)})", len(positional)
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        if not all(-count <= position < count for position in positions):
+            _core.fail("ValueError", f"{label} has {option}_argnums={positions}, but {count} positional parameters")
+        positions = tuple(position % count for position in positions)
+    if inspect.Parameter.VAR_KEYWORD not in kinds and not set(names) <= set(keywords):
+        _core.fail("ValueError", f"{label} has {option}_argnames={names}, but its keywords are {tuple(keywords)}")
+    both = {i: p.name for i, p in enumerate(positional) if p.name in keywords and (i in positions or p.name in names)}
+    return _Selection(tuple(sorted({*positions, *both})), tuple(sorted({*names, *both.values()})))
+
+
+# Jitting one function again finds its earlier traces, so `jit(f)(x)` in a loop traces once.
+_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[_Selection, _Selection], _core.JitCache]]
+_caches = weakref.WeakKeyDictionary()
+
+
+class Jitted(Generic[_Result]):
+    """A function that `jit` has wrapped."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, fun: Callable[..., _Result], static: _Selection, donated: _Selection) -> None:
+        named_after(fun, self)
+        self._fun, self._static, self._donated = fun, static, donated
+        cache = _core.make_jit_cache(name_of(fun), static.positions, static.names, donated.positions, donated.names)
+        self._cache = (
+            _caches.setdefault(fun, {}).setdefault((static, donated), cache) if inspect.isfunction(fun) else cache
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
+        return self._cache.call(self._fun, args, kwargs)  # type: ignore[no-any-return]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., _Result]:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"jit({self._fun!r})"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function has lost its name to this object, which pickle must then find by that name.
+        name = getattr(self, "__qualname__", "")
+        found = functools.reduce(
+            lambda scope, part: getattr(scope, part, None), name.split("."), sys.modules.get(self.__module__)
+        )
+        return name if found is self else (Jitted, (self._fun, self._static, self._donated))
+
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> PyTree:
+        """`lisse.eval_shape` of this function, with its static arguments left as they are."""
+        count, static = len(args), self._static
+        traced = {i: x for i, x in enumerate(args) if i not in static.positions and i - count not in static.positions}
+        keywords = {name: x for name, x in kwargs.items() if name not in static.names}
+
+        def of_traced(traced: dict[int, Any], keywords: dict[str, Any]) -> _Result:
+            return self._fun(*(traced.get(i, x) for i, x in enumerate(args)), **(kwargs | keywords))
+
+        return eval_shape(of_traced, traced, keywords)
+
+    def clear_cache(self) -> None:
+        """Forgets every trace."""
+        self._cache.clear()
+
+    def _cache_size(self) -> int:
+        return self._cache.size()
+
+
+@overload
+def jit(
+    fun: Callable[..., _Result],
+    /,
+    *,
+    static_argnums: _Numbers = None,
+    static_argnames: _Names = None,
+    donate_argnums: _Numbers = None,
+    donate_argnames: _Names = None,
+    fullgraph: bool = False,
+    inline: bool = False,
+    keep_unused: bool = False,
+) -> Jitted[_Result]: ...
+@overload
+def jit(
+    *,
+    static_argnums: _Numbers = None,
+    static_argnames: _Names = None,
+    donate_argnums: _Numbers = None,
+    donate_argnames: _Names = None,
+    fullgraph: bool = False,
+    inline: bool = False,
+    keep_unused: bool = False,
+) -> Callable[[Callable[..., _Result]], Jitted[_Result]]: ...
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: _Numbers = None,
+    static_argnames: _Names = None,
+    donate_argnums: _Numbers = None,
+    donate_argnames: _Names = None,
+    fullgraph: bool = False,
+    inline: bool = False,
+    keep_unused: bool = False,
+) -> Any:
+    """Compiles `fun`. It is traced again only for a new structure, shape or dtype, or a new static value.
+
+    Arrays and Python numbers are traced; functions and strings are static. Without `fun`, this gives a decorator.
+
+    Args:
+        static_argnums, static_argnames: arguments that reach `fun` as they are. They must be hashable.
+        donate_argnums, donate_argnames: arguments whose memory the results may take. Using them again is an error.
+        fullgraph: promises an error wherever `fun` needs the value of a traced array. That is so without it, too.
+        inline, keep_unused: accepted for JAX's sake, with no effect.
+    """
+
+    def decorate(fun: Callable[..., _Result]) -> Jitted[_Result]:
+        require_callable(fun, "jit")
+        static = _select(fun, "static", static_argnums, static_argnames)
+        donated = _select(fun, "donate", donate_argnums, donate_argnames)
+        if shared := {*static.names} & {*donated.names} or {*static.positions} & {*donated.positions}:
+            _core.fail(
+                "ValueError", f"the arguments {sorted(shared)} of jit({name_of(fun)}) are both static and donated"
+            )
+        return Jitted(fun, static, donated)
+
+    return decorate if fun is None else decorate(fun)

@@ -1,0 +1,31 @@
+"""The primitive operations. They are strict: operands must share a dtype, unless one is a bare number."""
+
+import enum as _enum
+from typing import TypeVar as _TypeVar
+
+from lisse import _core
+from lisse import tree as _tree
+from lisse._core.lax import *
+
+_T = _TypeVar("_T")
+
+
+class RoundingMethod(_enum.IntEnum):
+    """Where `round` sends a half."""
+
+    AWAY_FROM_ZERO = 0
+    TO_NEAREST_EVEN = 1
+
+
+class Precision(_enum.Enum):
+    """Accepted wherever JAX takes it. Products are always computed at full precision."""
+
+    DEFAULT = 0
+    HIGH = 1
+    HIGHEST = 2
+
+
+def stop_gradient(x: _T) -> _T:
+    """The same tree, with a derivative of zero."""
+    stopped: _T = _tree.map(lambda leaf: _core.lax._stop_gradient(leaf) if isinstance(leaf, _core.Array) else leaf, x)
+    return stopped
