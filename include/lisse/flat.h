@@ -55,6 +55,8 @@ std::vector<ArrayType> eval_shape(const Function& f, const std::vector<ArrayType
 std::string graph_text(const Function& f, const std::vector<ArrayType>& arguments);
 
 // The traces and compiled code of one jitted function. Safe to call from many threads.
+// Comparing or destroying a signature may run the host language's code, which can throw, switch threads, or collect
+// garbage and so call `visit`. No lock may be held meanwhile.
 class JitCache {
  public:
   struct Result {
