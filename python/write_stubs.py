@@ -21,8 +21,6 @@ import numpy as np
 
 from lisse.typing import ArrayLike, Axis, DType, DTypeLike, PyTree, Shape
 """
-# Comparisons give arrays, where those of `object` give bools.
-OVERRIDES = {"__eq__", "__ne__"}
 
 
 def qualified(signature: str, shadowed: set[str]) -> str:
@@ -43,8 +41,7 @@ def members(scope: Any, function_type: type, indent: str = "") -> Iterator[str]:
             entry.__signature__  # noqa: B018 - fails if the C++ function doesn't match its signature
             if is_property:
                 yield f"{indent}@property"
-            note = "  # type: ignore[override]" if name in OVERRIDES else ""
-            yield f"{indent}def {name}{qualified(entry._declaration, set(contents))}:{note}"
+            yield f"{indent}def {name}{qualified(entry._declaration, set(contents))}:"
             yield f"{indent}    {entry.__doc__!r}"
         elif isinstance(value, type) and not name.startswith("__"):
             yield f"{indent}class {name}:"

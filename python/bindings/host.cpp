@@ -39,7 +39,7 @@ const char* user_file(PyObject* name) {
 
 Location user_location() {
   if (blocked.state != nullptr) return blocked.where;
-  if (PyGILState_GetThisThreadState() == nullptr) return {};  // one of Lisse's own threads
+  if (PyGILState_Check() == 0) return {};  // one of Lisse's own threads
   for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame.is_valid();) {
     auto* current = reinterpret_cast<PyFrameObject*>(frame.ptr());
     PyCodeObject* code = PyFrame_GetCode(current);

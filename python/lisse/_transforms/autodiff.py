@@ -99,6 +99,9 @@ def value_and_grad(
                 arguments[position] = value
             return fun(*arguments, **kwargs)
 
+        arrays, structure = _core.flatten_arrays(tuple(args[i] for i in positions), f"the input of {label}")
+        function = FlatFunction(of_chosen, structure, label, has_aux)
+
         def scalar_first(tracers: list[_core.Array]) -> list[_core.Array]:
             outputs = function(tracers)
             result = function.result_structure
@@ -107,8 +110,6 @@ def value_and_grad(
                 _core.fail("TreeError", f"{label} needs one scalar result, but got {result}", hint)
             return outputs
 
-        arrays, structure = _core.flatten_arrays(tuple(args[i] for i in positions), f"the input of {label}")
-        function = FlatFunction(of_chosen, structure, label, has_aux)
         outputs, leaves = flat.value_and_grad(scalar_first, arrays, holomorphic, allow_int)
         gradients = structure.unflatten(leaves)
         value = (outputs[0], function.aux(outputs)) if has_aux else outputs[0]

@@ -82,15 +82,16 @@ def vmap(
             positional, keywords = structure.unflatten(arguments)
             return fun(*positional, **keywords)
 
-        def result_axes() -> list[int | None]:
-            what = f"the out_axes of {label} must be a prefix of its result"
-            return outputs.for_each_leaf(function.result_structure, what)
-
         for index, place in enumerate(places):
             if not _core.is_array_like(leaves[place]):
                 _core.fail("DTypeError", f"{label} can't map over {name(index)}, which is {leaves[place]!r:.80}")
         arrays, flat_structure = _core.flatten_arrays(tuple(leaves[place] for place in places), label)
         function = FlatFunction(of_mapped, flat_structure, label)
+
+        def result_axes() -> list[int | None]:
+            what = f"the out_axes of {label} must be a prefix of its result"
+            return outputs.for_each_leaf(function.result_structure, what)
+
         results = flat.vmap(function, arrays, [axes[place] for place in places], result_axes, axis_size, name)
         return function.result(results)
 

@@ -1,7 +1,6 @@
 """jit. The call itself is in the extension; here its options are resolved."""
 
 import dataclasses
-import functools
 import inspect
 import sys
 import types
@@ -52,9 +51,9 @@ def _select(fun: Callable[..., Any], option: str, argnums: _Numbers, argnames: _
     return _Selection(tuple(sorted({*positions, *both})), tuple(sorted({*names, *both.values()})))
 
 
-# Jitting one function again finds its earlier traces, so `jit(f)(x)` in a loop traces once.
-_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[_Selection, _Selection], _core.JitCache]]
-_caches = weakref.WeakKeyDictionary()
+# Jitting one function again finds its earlier traces, so `jit(f)(x)` in a loop traces once. Those with static
+# arguments aren't kept here: such an argument, like `self`, may refer to the function, which could then never be freed.
+_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[_Selection, _core.JitCache]] = weakref.WeakKeyDictionary()
 
 
 class Jitted(Generic[_Result]):
@@ -66,10 +65,11 @@ class Jitted(Generic[_Result]):
     def __init__(self, fun: Callable[..., _Result], static: _Selection, donated: _Selection) -> None:
         named_after(fun, self)
         self._fun, self._static, self._donated = fun, static, donated
-        cache = _core.make_jit_cache(name_of(fun), static.positions, static.names, donated.positions, donated.names)
-        self._cache = (
-            _caches.setdefault(fun, {}).setdefault((static, donated), cache) if inspect.isfunction(fun) else cache
+        self._cache = _core.make_jit_cache(
+            name_of(fun), static.positions, static.names, donated.positions, donated.names
         )
+        if inspect.isfunction(fun) and static == _Selection():
+            self._cache = _caches.setdefault(fun, {}).setdefault(donated, self._cache)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
         return self._cache.call(self._fun, args, kwargs)  # type: ignore[no-any-return]
@@ -83,9 +83,9 @@ class Jitted(Generic[_Result]):
     def __reduce__(self) -> str | tuple[Any, ...]:
         # A decorated function has lost its name to this object, which pickle must then find by that name.
         name = getattr(self, "__qualname__", "")
-        found = functools.reduce(
-            lambda scope, part: getattr(scope, part, None), name.split("."), sys.modules.get(self.__module__)
-        )
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
         return name if found is self else (Jitted, (self._fun, self._static, self._donated))
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> PyTree:
