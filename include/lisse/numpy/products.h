@@ -3,6 +3,8 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "lisse/numpy/arguments.h"
 
@@ -28,6 +30,9 @@ Array tensordot(const ArrayLike& a, const ArrayLike& b, const Axes& a_axes, cons
                 OptionalDType dtype = {});
 // `einsum("bij,bjk->bik", {a, b})`. Operands are contracted in pairs, in an order that keeps the work small.
 Array einsum(std::string_view subscripts, Span<Array> operands, OptionalDType dtype = {}, Caller = {});
+// That order. Each step takes the operands at two positions out of the list, and puts their product at its end.
+using EinsumPath = std::vector<std::pair<size_t, size_t>>;
+EinsumPath einsum_path(std::string_view subscripts, Span<Array> operands, Caller = {});
 
 struct CrossAxes {
   int64_t a = -1, b = -1, result = -1;
