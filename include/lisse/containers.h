@@ -125,7 +125,7 @@ class SmallVector {
     size_ = other.size_;
     capacity_ = other.capacity_;
     data_ = capacity_ > N ? other.data_ : local();
-    if (capacity_ == N) std::memcpy(storage_, other.storage_, sizeof storage_);
+    for (size_t i = 0; capacity_ == N && i < size_; ++i) data_[i] = other.data_[i];
     other.data_ = other.local();
     other.size_ = 0;
     other.capacity_ = N;

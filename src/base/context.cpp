@@ -36,7 +36,7 @@ std::string to_string(Location where) {
 std::string describe_transforms() {
   std::string text;
   for (const TransformScope* scope = innermost_transform; scope != nullptr; scope = scope->outer_) {
-    text.append(", inside ").append(scope->name_);
+    if (scope->name_ != nullptr) text.append(", inside ").append(scope->name_);
   }
   return text;
 }

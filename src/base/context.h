@@ -30,7 +30,7 @@ class LocationScope {
   Location outer_;
 };
 
-// Names a transform in the errors thrown during its lifetime.
+// Names a transform in the errors thrown during its lifetime. A null name is left out.
 class TransformScope {
  public:
   explicit TransformScope(const char* name);

@@ -11,6 +11,8 @@ class Constant final : public Primitive {
  public:
   explicit Constant(const Array& value);
   const Array& value() const { return value_; }
+  // The same data behind a new handle, which can be donated without harm to the graph.
+  Array share() const;
 
   std::string_view name() const override { return "constant"; }
   Attributes attributes() const override { return {{"value", value_}}; }

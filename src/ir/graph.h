@@ -59,6 +59,8 @@ class Graph {
   mutable std::vector<std::pair<std::string, std::shared_ptr<const void>>> derived_;
 };
 
+// Binds one node's operation under the current trace, on the node's line.
+Arrays evaluate(const Node& node, Inputs in);
 // Binds the graph's operations, in order, under the current trace.
 Arrays evaluate(const Graph& graph, Inputs arguments);
 

@@ -95,20 +95,22 @@ class Primitive : public std::enable_shared_from_this<Primitive> {
   virtual bool is_linear() const { return false; }
   // The tangent of the only result. It must be linear in `tangents`, of which at least one isn't null.
   virtual Array tangent(Inputs primals, Inputs tangents, const Array& result) const;
-  // By default, binds the operation and asks tangent().
+  // By default, binds the operation and asks tangent(). Not asked of a linear operation.
   virtual Duals jvp(Inputs primals, Inputs tangents) const;
   // The cotangents of the operands that the operation is linear in, which are those that are null in `known`.
   virtual Arrays transpose(Inputs cotangents, Inputs known, Types in) const;
   // For an operation that holds a graph: binds the part that needs only known operands, and records the rest.
-  // By default the whole operation is recorded.
-  virtual Arrays split(SplitTrace& trace, Inputs in) const;
+  // By default there is no such part, and the whole operation is recorded.
+  virtual std::optional<Arrays> split(SplitTrace& /*trace*/, Inputs /*in*/) const { return std::nullopt; }
 
   // ---- vmap
 
   // The same operation on operands that all have a new leading axis of `size`.
   virtual Op batched(Dim size) const;
-  // By default, broadcasts the operands that aren't mapped and binds batched().
-  virtual Batched batch(Inputs in, const Mask& mapped, Dim size) const;
+  // A better way than to broadcast the operands that aren't mapped and bind batched(), if there is one.
+  virtual std::optional<Batched> batch(Inputs /*in*/, const Mask& /*mapped*/, Dim /*size*/) const {
+    return std::nullopt;
+  }
 
   // ---- Code
 
@@ -141,7 +143,8 @@ std::vector<ArrayType> types_of(Inputs arrays);
 struct PrimitiveEntry {
   std::string name;
   std::function<Op(const Attributes&)> make;
-  int operands;  // -1 for any number but none
+  static constexpr int kSomeOperands = -1, kAnyOperands = -2;  // the first excludes none
+  int operands;
   // A valid use, such as "transpose{order=[1,0]} f32[2,3]", on which the tests try every rule.
   std::string example;
 };

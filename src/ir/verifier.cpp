@@ -51,7 +51,8 @@ std::string find_type_fault(const Primitive& op, Types operands, Types results) 
   // The rules index their operands freely, so the count comes first.
   if (const PrimitiveEntry* entry = find_primitive(op.name())) {
     const auto count = static_cast<int>(operands.size());
-    if (entry->operands < 0 && count == 0) return fmt::format("{} needs at least one operand", op.name());
+    if (entry->operands == PrimitiveEntry::kSomeOperands && count == 0)
+      return fmt::format("{} needs at least one operand", op.name());
     if (entry->operands >= 0 && count != entry->operands) {
       return fmt::format("{} takes {} operand{}, but has {}", op.name(), entry->operands,
                          entry->operands == 1 ? "" : "s", count);

@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "base/format.h"
+
 namespace lisse {
 
 Buffer::Buffer(size_t bytes) : header_(new(allocate(kAlignment + bytes)) Header{1, bytes}) {}
@@ -9,6 +11,15 @@ Buffer::Buffer(size_t bytes) : header_(new(allocate(kAlignment + bytes)) Header{
 void Buffer::release() noexcept {
   if (is_unique() || header_->handles.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     deallocate(header_, kAlignment + header_->bytes);
+  }
+}
+
+Buffer allocate_array(const ArrayType& type, size_t bytes) {
+  try {
+    return Buffer(bytes);
+  } catch (const MemoryError&) {
+    throw MemoryError(fmt::format("cannot allocate {} bytes ({:.1f} GiB) for an array of type {}", bytes,
+                                  static_cast<double>(bytes) / (1 << 30), type));
   }
 }
 

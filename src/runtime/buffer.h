@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "lisse/shape.h"
 #include "runtime/allocator.h"
 
 namespace lisse {
@@ -44,5 +45,8 @@ class Buffer {
 
   Header* header_ = nullptr;
 };
+
+// A buffer of `bytes` for an array of `type`, which its MemoryError names.
+Buffer allocate_array(const ArrayType& type, size_t bytes);
 
 }  // namespace lisse

@@ -1,0 +1,135 @@
+#include "lisse/array.h"
+
+#include <cstring>
+
+#include "base/axes.h"
+#include "base/format.h"
+#include "ir/stored.h"
+#include "ir/trace.h"
+
+namespace lisse {
+namespace {
+
+class Stored final : public ArrayState {
+ public:
+  Stored(ArrayType type, Buffer buffer) : ArrayState(std::move(type), nullptr), buffer(std::move(buffer)) {}
+
+  Buffer buffer;  // null once donated
+};
+
+Stored& stored(const Array& array) {
+  array.type();  // throws for a null array
+  if (array.is_tracer()) array.state()->trace()->throw_escaped(array);
+  auto& state = static_cast<Stored&>(*array.state());
+  if (state.buffer.is_null()) {
+    throw DonatedError(fmt::format("this {} array was donated to a jitted function, or deleted", array.type()),
+                       {.hint = "use the array that the call returned, or leave this argument out of donate_argnums"});
+  }
+  return state;
+}
+
+// The innermost value under the array's tracers: a stored array, or a tracer that has no value.
+Array unwrap(Array array) {
+  require_usable(array);
+  while (array.is_tracer()) {
+    Array inner = array.state()->trace()->value_in_parent(array);
+    if (inner.is_null()) break;
+    array = std::move(inner);
+  }
+  return array;
+}
+
+}  // namespace
+
+Array stored_array(ArrayType type, Buffer buffer) { return Array(new Stored(std::move(type), std::move(buffer))); }
+
+Buffer allocate_for(const ArrayType& type) {
+  for (const Dim size : type.shape) {
+    if (size.value() < 0) throw ShapeError(fmt::format("an array can't have the shape {}", type.shape));
+  }
+  return allocate_array(type, type.nbytes());
+}
+
+const Buffer& buffer_of(const Array& array) { return stored(array).buffer; }
+
+Buffer donate(const Array& array) { return std::exchange(stored(array).buffer, Buffer()); }
+
+Array concrete_value(const Array& array, const char* use) {
+  Array value = unwrap(array);
+  if (!value.is_tracer()) return value;
+  const std::string transform = value.state()->trace()->name();
+  throw ConcretizationError(
+      fmt::format("{} needs the value of a {} array, which isn't known inside {}", use, array.type(), transform),
+      {.hint = transform == "jit" ? "choose between values with `where`, or make the argument static"
+                                  : "choose between values with `where`"});
+}
+
+Array concrete_value_or_null(const Array& array) {
+  Array value = unwrap(array);
+  return value.is_tracer() ? Array() : value;
+}
+
+Array Array::from_bytes(const ArrayType& type, const void* data, Caller /*caller*/) {
+  Buffer buffer = allocate_for(type);
+  if (buffer.size() > 0) std::memcpy(buffer.data(), data, buffer.size());
+  if (type.dtype == bool_) {  // kernels rely on true being 1
+    for (size_t i = 0; i < buffer.size(); ++i) buffer.data()[i] = std::byte{buffer.data()[i] != std::byte{0}};
+  }
+  return stored_array(type, std::move(buffer));
+}
+
+Array Array::scalar(const Scalar& value, ElementType element, Caller /*caller*/) {
+  Buffer buffer(itemsize(element.dtype));
+  value.store(element.dtype, buffer.data());
+  return stored_array({element.dtype, {}, element.weak}, std::move(buffer));
+}
+
+bool Array::is_donated() const { return !is_null() && !is_tracer() && static_cast<Stored*>(state_)->buffer.is_null(); }
+
+Dim Array::dim(int64_t axis) const { return shape()[normalize_axis(axis, type(), "dim")]; }
+
+const void* Array::data(Caller /*caller*/) const { return buffer_of(concrete_value(*this, "data()")).data(); }
+
+Scalar Array::item(Caller /*caller*/) const {
+  if (size() != 1) throw ShapeError(fmt::format("item() needs an array of one element, but got {}", type()));
+  return Scalar::load(dtype(), buffer_of(concrete_value(*this, "item()")).data());
+}
+
+ArrayType Array::type_for_values(DType dtype, size_t count, const std::optional<Shape>& shape) {
+  const auto size = static_cast<int64_t>(count);
+  if (shape && element_count(*shape) != size) {
+    throw ShapeError(fmt::format("{} values can't fill an array of shape {}", count, *shape));
+  }
+  return {dtype, shape.value_or(Shape{size})};
+}
+
+void Array::throw_null() {
+  throw ValueError("a null Array was used",
+                   {.hint = "an Array that was default-constructed or moved from has no value"});
+}
+
+void Array::copy_to(DType target, void* destination) const {
+  const Buffer buffer = buffer_of(concrete_value(*this, "to_vector()"));
+  auto* out = static_cast<std::byte*>(destination);
+  for (size_t at = 0; at < buffer.size(); at += itemsize(dtype()), out += itemsize(target)) {
+    Scalar::load(dtype(), buffer.data() + at).store(target, out);
+  }
+}
+
+void Array::release() noexcept {
+  // The only handle needs no atomic write, and most arrays have just one.
+  if (state_->handles_.load(std::memory_order_acquire) == 1 ||
+      state_->handles_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    delete state_;
+  }
+}
+
+void ArrayLike::hold(const Scalar& number) {
+  ElementType element = number.element();
+  // A large integer may still be on its way to a type that holds it.
+  if (!number.fits(element.dtype)) element.dtype = number.fits(int64) ? int64 : uint64;
+  Array::operator=(Array::scalar(number, element));
+  number_ = number;
+}
+
+}  // namespace lisse
