@@ -1,0 +1,28 @@
+// Operations that choose each element by its position: iota, pad and concatenate.
+#pragma once
+
+#include "ir/primitive.h"
+
+namespace lisse {
+
+class Concatenate final : public Primitive {
+ public:
+  explicit Concatenate(int64_t axis) : axis_(axis) {}
+  int64_t axis() const { return axis_; }
+
+  std::string_view name() const override { return "concatenate"; }
+  Attributes attributes() const override { return {{"axis", axis_}}; }
+  DimRule dims(Types in) const override;
+  ElementType element(Types in) const override;
+  bool is_linear() const override { return true; }
+  Arrays transpose(Inputs cotangents, Inputs known, Types in) const override;
+  Op batched(Dim /*size*/) const override { return make_op<Concatenate>(axis_ + 1); }
+  Lowering lowering() const override { return Lowering::kPointwise; }
+  int cost() const override { return 6; }
+  Expr lower(LoopBuilder& loops, Operands in, const Index& at, int result) const override;
+
+ private:
+  int64_t axis_;
+};
+
+}  // namespace lisse
