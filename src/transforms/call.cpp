@@ -1,0 +1,75 @@
+#include "transforms/call.h"
+
+#include "base/format.h"
+#include "transforms/batch.h"
+#include "transforms/jvp.h"
+#include "transforms/masks.h"
+#include "transforms/split.h"
+#include "transforms/transpose.h"
+
+namespace lisse {
+namespace {
+
+const RegisterPrimitives kRegistered({
+    {"call", [](const Attributes& a) { return make_op<Call>(a.graph("body")); }, PrimitiveEntry::kAnyOperands,
+     "call{body=graph(%0: f32[3], %1: f32[3]) {\n%2: f32[3] = mul %0 %1\n%3: f32[3] = sin %2\nreturn %3 %1\n}} f32[3] "
+     "f32[3]"},
+});
+
+}  // namespace
+
+DimRule GraphPrimitive::dims(Types in) const {
+  DimRule rule;
+  for (const ArrayType& type : in) rule.operand(rule.factors(type.shape));
+  for (const ArrayType& type : infer(in)) rule.result(rule.factors(type.shape));
+  return rule;
+}
+
+void GraphPrimitive::require_inputs(const Graph& graph, Types in) const {
+  bool fits = in.size() == graph.inputs().size();
+  for (size_t i = 0; fits && i < in.size(); ++i) {
+    const ArrayType& expected = graph.type(graph.inputs()[i]);
+    fits = in[i].dtype == expected.dtype && in[i].shape == expected.shape;
+  }
+  if (fits) return;
+  throw ShapeError(fmt::format("{} has a graph that takes {}, but got {}", name(),
+                               describe(graph.types(graph.inputs())), describe(in)));
+}
+
+std::vector<ArrayType> Call::infer(Types in) const {
+  require_inputs(*body_, in);
+  return body_->types(body_->outputs());
+}
+
+Duals Call::jvp(Inputs primals, Inputs tangents) const {
+  const Mask nonzero = non_null(tangents);
+  const auto derived = jvp_graph(*body_, nonzero);
+  const Arrays results = call(derived->graph, concatenated(primals.to_vector(), selected(tangents, nonzero)));
+  const size_t count = body_->outputs().size();
+  return {Inputs(results).first(count).to_vector(), interleaved(derived->nonzero_outputs, Inputs(results).from(count))};
+}
+
+Arrays Call::transpose(Inputs cotangents, Inputs known, Types /*in*/) const {
+  const Mask is_known = non_null(known), nonzero = non_null(cotangents);
+  const auto derived = transpose_graph(*body_, is_known, nonzero);
+  return interleaved(derived->nonzero_inputs,
+                     call(derived->graph, concatenated(selected(known, is_known), selected(cotangents, nonzero))));
+}
+
+std::optional<Arrays> Call::split(SplitTrace& trace, Inputs in) const {
+  const Mask unknown = trace.unknown(in);
+  const auto parts = split_graph(*body_, unknown);
+  const Arrays early = call(parts->known, selected(in, negated(unknown)));
+  const Inputs residuals = Inputs(early).from(count_set(negated(parts->unknown_outputs)));
+  const Arrays late = trace.record(*make_op<Call>(parts->unknown), concatenated(selected(in, unknown), residuals));
+  return interleaved(parts->unknown_outputs, late, early);
+}
+
+std::optional<Batched> Call::batch(Inputs in, const Mask& mapped, Dim size) const {
+  const auto derived = batch_graph(*body_, mapped, size);
+  return Batched{call(derived->graph, in), derived->mapped_outputs};
+}
+
+Arrays call(const GraphPtr& graph, Inputs arguments) { return make_op<Call>(graph)->bind(arguments); }
+
+}  // namespace lisse

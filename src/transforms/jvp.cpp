@@ -1,0 +1,92 @@
+#include "transforms/jvp.h"
+
+#include "ir/stage.h"
+#include "primitives/rules.h"
+#include "transforms/masks.h"
+
+namespace lisse {
+namespace {
+
+class JvpTracer final : public Tracer {
+ public:
+  JvpTracer(Trace& trace, const Array& primal, Array tangent)
+      : Tracer(primal.type(), trace), primal(primal), tangent(std::move(tangent)) {}
+
+  const Array primal, tangent;
+};
+
+// The same operation on the tangents. Integer operands, such as indices, stay as they are.
+Duals linear_jvp(const Primitive& op, Inputs primals, Inputs tangents) {
+  Arrays operands = primals.to_vector();
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (is_inexact(primals[i].dtype())) operands[i] = or_zeros(tangents[i], primals[i].type());
+  }
+  return {op.bind(primals), op.bind(operands)};
+}
+
+class JvpTrace final : public Trace {
+ public:
+  using Trace::Trace;
+
+  Arrays process(const Primitive& op, Inputs in) override {
+    const TraceScope scope(*parent());
+    bool has_tangent = false;
+    for (const Array& array : in) has_tangent = has_tangent || owns(array);
+    if (!has_tangent) return op.bind(in);
+    const auto [primals, tangents] = unwrap(in);
+    const Duals out = op.is_linear() ? linear_jvp(op, primals, tangents) : op.jvp(primals, tangents);
+    return wrap(out.primals, out.tangents);
+  }
+
+  Array value_in_parent(const Array& tracer) const override { return static_cast<JvpTracer*>(tracer.state())->primal; }
+
+  // A value whose tangent is zero needs no tracer.
+  Arrays wrap(Inputs primals, Inputs tangents) {
+    Arrays arrays = primals.to_vector();
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      if (!tangents[i].is_null()) arrays[i] = Array(new JvpTracer(*this, primals[i], tangents[i]));
+    }
+    return arrays;
+  }
+
+  Duals unwrap(Inputs arrays) const {
+    Duals duals{arrays.to_vector(), Arrays(arrays.size())};
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      require_usable(arrays[i]);
+      if (!owns(arrays[i])) continue;
+      const auto* tracer = static_cast<const JvpTracer*>(arrays[i].state());
+      duals.primals[i] = tracer->primal;
+      duals.tangents[i] = tracer->tangent;
+    }
+    return duals;
+  }
+};
+
+}  // namespace
+
+Duals run_jvp(const flat::Function& f, Inputs primals, Inputs tangents, const char* name) {
+  const auto trace = std::make_shared<JvpTrace>(name);
+  const TraceRun run(*trace);
+  return trace->unwrap(f(trace->wrap(primals, tangents)));
+}
+
+std::shared_ptr<const JvpGraph> jvp_graph(const Graph& graph, const Mask& nonzero_inputs, const Mask& forced) {
+  return graph.derived<JvpGraph>("jvp" + to_string(nonzero_inputs) + to_string(forced), [&] {
+    const std::vector<ArrayType> types = graph.types(graph.inputs());
+    JvpGraph result;
+    const auto differentiated = [&](const Arrays& arguments) {
+      const Inputs in(arguments);
+      Duals out = run_jvp([&](const Arrays& x) { return evaluate(graph, x); }, in.first(types.size()),
+                          interleaved(nonzero_inputs, in.from(types.size())));
+      for (size_t i = 0; i < out.tangents.size(); ++i) {
+        if (is_set(forced, i)) out.tangents[i] = or_zeros(out.tangents[i], out.primals[i].type());
+      }
+      result.nonzero_outputs = non_null(out.tangents);
+      return concatenated(out.primals, selected(out.tangents, result.nonzero_outputs));
+    };
+    result.graph = stage_closed(differentiated, concatenated(types, selected(types, nonzero_inputs)));
+    return result;
+  });
+}
+
+}  // namespace lisse

@@ -1,0 +1,19 @@
+// Forward-mode derivatives.
+#pragma once
+
+#include "ir/graph.h"
+#include "lisse/flat.h"
+
+namespace lisse {
+
+// f's results and their tangents. Null tangents, in and out, are zeros. `name` is the transform, for errors.
+Duals run_jvp(const flat::Function& f, Inputs primals, Inputs tangents, const char* name = nullptr);
+
+struct JvpGraph {
+  GraphPtr graph;  // (inputs, their nonzero tangents) -> (outputs, their nonzero tangents)
+  Mask nonzero_outputs;
+};
+// Outputs marked in `forced`, which may be empty, get a tangent even if it is zero.
+std::shared_ptr<const JvpGraph> jvp_graph(const Graph& graph, const Mask& nonzero_inputs, const Mask& forced = {});
+
+}  // namespace lisse
