@@ -71,12 +71,13 @@ Value multiply_add(const Value& a, const Term& b, const Term& c);
 Value intrinsic(const char* name, Span<Value> operands);
 // Between bool, integers, float32 and float64. A float outside an integer's range gives an undefined value.
 Value convert(const Value& x, DType dtype);
+// The same bits. The lanes change if the width does.
 Value bitcast(const Value& x, DType dtype);
 
 Value splat(const Value& x, int lanes);
 Value extract_lane(const Value& x, int lane);
 // Lanes of a followed by b, picked by number.
-Value shuffle(const Value& a, const Value& b, const std::vector<int>& picks);
+Value pick_lanes(const Value& a, const Value& b, const std::vector<int>& picks);
 Value any_lane(const Value& mask);
 // Calls the C function `name` once for each lane. Its operands and result have the operands' dtype.
 Value call_per_lane(const std::string& name, Span<Value> operands);
@@ -119,6 +120,7 @@ class Emitter {
 
   Pointer parameter(int number, DType pointee);
   Value constant(const Scalar& number, DType dtype = int64, int lanes = 1);
+  Value constant_from_bits(const void* element, DType dtype, int lanes = 1);
   // 0, 1, 2, ...
   Value lane_numbers(DType dtype, int lanes);
   LLVMValueRef call_intrinsic(const char* name, Span<LLVMTypeRef> overloads, Span<LLVMValueRef> operands);
@@ -129,7 +131,9 @@ class Emitter {
               const std::function<Values(const Value& i, const Values& carried)>& body);
   void loop(const Term& begin, const Value& end, int64_t step, const std::function<void(const Value& i)>& body);
   // condition ? then() : otherwise.
-  Values branch(const Value& condition, const std::function<Values()>& then, const Values& otherwise);
+  enum class Odds : uint8_t { kEven, kRare };
+  Values branch(const Value& condition, const std::function<Values()>& then, const Values& otherwise,
+                Odds odds = Odds::kEven);
   void when(const Value& condition, const std::function<void()>& then);
 
   // Ends the function.
@@ -137,6 +141,10 @@ class Emitter {
 
  private:
   LLVMBasicBlockRef new_block();
+  // Phis in the current block, each with its value on the way in from another.
+  Values join(Values values, LLVMBasicBlockRef from);
+  // Adds the values that the phis take on the way in from the current block.
+  void add_incoming(const Values& phis, Values values);
 
   const Target& target_;
   LLVMContextRef context_;

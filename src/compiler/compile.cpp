@@ -1,0 +1,75 @@
+#include "compiler/compile.h"
+
+#include <atomic>
+
+#include "compiler/cpu/matmul.h"
+#include "compiler/cpu/steps.h"
+#include "compiler/fuse/lower.h"
+#include "compiler/plan/memory.h"
+#include "compiler/simplify/passes.h"
+#include "ir/text.h"
+
+namespace lisse {
+namespace {
+
+struct Pass {
+  const char* name;
+  GraphPtr (*run)(const GraphPtr&);
+};
+
+constexpr Pass kPasses[] = {
+    {"inline_calls", inline_calls},         {"remove_dead_code", remove_dead_code},
+    {"expand_complex", expand_complex},     {"widen_arithmetic", widen_arithmetic},
+    {"simplify_algebra", simplify_algebra}, {"merge_common_nodes", merge_common_nodes},
+    {"remove_dead_code", remove_dead_code},
+};
+
+std::atomic<bool> verifies_passes{false};
+
+// Later stages multiply sizes freely, so each must be a known integer whose bytes can be counted.
+void require_countable(const Graph& graph) {
+  for (size_t value = 0; value < graph.value_count(); ++value) graph.type(static_cast<ValueId>(value)).nbytes();
+}
+
+}  // namespace
+
+GraphPtr simplify(GraphPtr graph, Dump& dump) {
+  const auto text = [&] { return to_string(*graph, {.locations = true}); };
+  dump.write("traced.graph", text);
+  for (const Pass& pass : kPasses) {
+    graph = pass.run(graph);
+    if (verifies_passes) verify(*graph);
+    if (dump.is_on()) dump.write(std::string(pass.name) + ".graph", text);
+  }
+  require_countable(*graph);
+  return graph;
+}
+
+Program lower(const Graph& simplified) { return lower_to_kernels(simplified, cpu::choose_blocking); }
+
+Executable compile(const GraphPtr& graph, const Mask& donated, std::string_view name) {
+  Dump dump(name);
+  const Program program = lower(*simplify(graph, dump));
+  dump.write("kernels.txt", [&] { return to_string(program); });
+  MemoryPlan memory = plan_memory(program, donated);
+  dump.write("memory.txt", [&] { return to_string(memory); });
+
+  Executable executable;
+  executable.arguments = program.arguments;
+  cpu::add_steps(program, executable, dump);
+  for (size_t i = 0; i < program.launches.size(); ++i) {
+    for (const TensorId tensor : program.launches[i].arrays)
+      executable.instructions[i].arrays.push_back(memory.addresses[tensor]);
+  }
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    executable.outputs.push_back({graph->type(graph->outputs()[i]), memory.addresses[program.outputs[i]].buffer});
+  }
+  executable.constants = std::move(memory.constants);
+  executable.results = std::move(memory.results);
+  executable.arena_bytes = memory.arena_bytes;
+  return executable;
+}
+
+void set_verify_passes(bool enabled) { verifies_passes = enabled; }
+
+}  // namespace lisse

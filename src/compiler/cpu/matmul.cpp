@@ -1,0 +1,211 @@
+#include "compiler/cpu/matmul.h"
+
+#include <algorithm>
+
+#include "compiler/cpu/emitter.h"
+
+namespace lisse::cpu {
+namespace {
+
+using Values = Emitter::Values;
+
+int lanes_of(const Target& target, DType dtype) { return target.vector_bytes / static_cast<int>(itemsize(dtype)); }
+
+// Reads the fields of the function's one argument.
+class Fields {
+ public:
+  explicit Fields(Emitter& emitter) : bytes_(emitter.parameter(0, uint8)) {}
+  Value integer(size_t offset) const { return (bytes_ + offset).as(int64).load(); }
+  Pointer pointer(size_t offset, DType pointee) const { return (bytes_ + offset).load_pointer(pointee); }
+
+ private:
+  Pointer bytes_;
+};
+
+class TileEmitter {
+ public:
+  TileEmitter(Emitter& emitter, DType dtype, int columns)
+      : emitter_(emitter),
+        dtype_(dtype),
+        lanes_(lanes_of(emitter.target(), dtype)),
+        vectors_(columns / lanes_),
+        fields_(emitter) {}
+
+  // The code for exactly `rows` rows.
+  void emit(int rows) {
+    const Pointer lhs = fields_.pointer(offsetof(TileArguments, lhs), dtype_);
+    const Pointer rhs = fields_.pointer(offsetof(TileArguments, rhs), dtype_);
+    const Pointer out = fields_.pointer(offsetof(TileArguments, out), dtype_);
+    emitter_.loop(0, fields_.integer(offsetof(TileArguments, tiles)), 1, [&](const Value& tile) {
+      const Value row_stride = fields_.integer(offsetof(TileArguments, out_row_stride));
+      std::vector<Pointer> cells;
+      for (int row = 0; row < rows; ++row) {
+        for (int vector = 0; vector < vectors_; ++vector)
+          cells.push_back(out + (row_stride * row + (tile * vectors_ + vector) * lanes_));
+        cells.back().prefetch();
+      }
+      const Values sums = multiply(lhs, rhs + tile * fields_.integer(offsetof(TileArguments, rhs_tile_stride)), rows);
+      const auto with_earlier = [&] {
+        Values totals;
+        for (size_t i = 0; i < sums.size(); ++i) totals.push_back(cells[i].load(lanes_) + sums[i]);
+        return totals;
+      };
+      const Values totals =
+          emitter_.branch(fields_.integer(offsetof(TileArguments, accumulate)) != 0, with_earlier, sums);
+      for (size_t i = 0; i < totals.size(); ++i) cells[i].store(totals[i]);
+    });
+  }
+
+ private:
+  // Each step loads a row of the rhs once, and multiplies it by one element from each row of the lhs.
+  Values multiply(const Pointer& lhs, const Pointer& rhs, int rows) {
+    const Value lhs_row = fields_.integer(offsetof(TileArguments, lhs_row_stride));
+    const Value lhs_depth = fields_.integer(offsetof(TileArguments, lhs_depth_stride));
+    const Value rhs_depth = fields_.integer(offsetof(TileArguments, rhs_depth_stride));
+    std::vector<Pointer> lhs_rows;
+    lhs_rows.reserve(rows);
+    for (int row = 0; row < rows; ++row) lhs_rows.push_back(lhs + lhs_row * row);
+    const Values zeros(static_cast<size_t>(rows) * vectors_, emitter_.constant(0, dtype_, lanes_));
+    return emitter_.loop(0, fields_.integer(offsetof(TileArguments, depth)), 1, zeros,
+                         [&](const Value& k, Values sums) {
+                           Values factors;
+                           for (int vector = 0; vector < vectors_; ++vector)
+                             factors.push_back((rhs + k * rhs_depth + vector * lanes_).load(lanes_));
+                           for (int row = 0; row < rows; ++row) {
+                             const Value element = splat((lhs_rows[row] + k * lhs_depth).load(), lanes_);
+                             for (int vector = 0; vector < vectors_; ++vector) {
+                               Value& sum = sums[row * vectors_ + vector];
+                               sum = multiply_add(element, factors[vector], sum);
+                             }
+                           }
+                           return sums;
+                         });
+  }
+
+  Emitter& emitter_;
+  DType dtype_;
+  int lanes_, vectors_;
+  Fields fields_;
+};
+
+// Transposes a square of vectors, by exchanging ever smaller blocks between pairs of them.
+Values transposed(Values rows) {
+  const int size = static_cast<int>(rows.size());
+  for (int block = size / 2; block > 0; block /= 2) {
+    std::vector<int> low, high;
+    for (int lane = 0; lane < size; ++lane) {
+      low.push_back((lane & block) == 0 ? lane : size + lane - block);
+      high.push_back((lane & block) == 0 ? lane + block : size + lane);
+    }
+    for (int row = 0; row < size; ++row) {
+      if ((row & block) != 0) continue;
+      const Value a = rows[row], b = rows[row + block];
+      rows[row] = pick_lanes(a, b, low);
+      rows[row + block] = pick_lanes(a, b, high);
+    }
+  }
+  return rows;
+}
+
+class PackEmitter {
+ public:
+  PackEmitter(Emitter& emitter, DType dtype, int width) : emitter_(emitter), width_(width) {
+    const Fields fields(emitter);
+    source_ = fields.pointer(offsetof(PackArguments, source), dtype);
+    panels_ = fields.pointer(offsetof(PackArguments, panels), dtype);
+    depth_ = fields.integer(offsetof(PackArguments, depth));
+    total_width_ = fields.integer(offsetof(PackArguments, width));
+    depth_stride_ = fields.integer(offsetof(PackArguments, depth_stride));
+    width_stride_ = fields.integer(offsetof(PackArguments, width_stride));
+    whole_width_ = total_width_ / width * width;
+  }
+
+  // Follows the source's rows, which is the order that memory prefetches.
+  void copy_rows() {
+    emitter_.loop(0, depth_, 1, [&](const Value& k) {
+      const Pointer row = source_ + k * depth_stride_;
+      emitter_.loop(0, whole_width_, width_, [&](const Value& j) { cell(j, k).store((row + j).load(width_)); });
+      emitter_.when(whole_width_ < total_width_,
+                    [&] { cell(whole_width_, k).store((row + whole_width_).load(width_, inside(whole_width_))); });
+    });
+  }
+
+  void transpose_squares() {
+    const int lanes = std::min(lanes_of(emitter_.target(), source_.dtype), 8);
+    const Value whole_depth = depth_ & -lanes;
+    emitter_.loop(0, whole_width_, width_, [&](const Value& j) {
+      emitter_.loop(0, emitter_.constant(width_), lanes, [&](const Value& first) {
+        emitter_.loop(0, whole_depth, lanes, [&](const Value& k) {
+          Values square;
+          for (int lane = 0; lane < lanes; ++lane)
+            square.push_back((source_ + (j + first + lane) * width_stride_ + k).load(lanes));
+          square = transposed(square);
+          for (int lane = 0; lane < lanes; ++lane) (cell(j, k) + first + lane * width_).store(square[lane]);
+        });
+      });
+    });
+    gather([&](const Value& j) { return select(j < whole_width_, whole_depth, 0); });
+  }
+
+  // Element by element, in each panel from the depth that `start` gives.
+  void gather(const std::function<Value(const Value& j)>& start) {
+    emitter_.loop(0, total_width_, width_, [&](const Value& j) {
+      const Value present = lesser(total_width_ - j, width_);
+      emitter_.loop(start(j), depth_, 1, [&](const Value& k) {
+        cell(j, k).store(emitter_.constant(0, source_.dtype, width_));
+        emitter_.loop(0, present, 1, [&](const Value& lane) {
+          (cell(j, k) + lane).store((source_ + (k * depth_stride_ + (j + lane) * width_stride_)).load());
+        });
+      });
+    });
+  }
+
+ private:
+  // Row k of the panel whose first column is j.
+  Pointer cell(const Value& j, const Value& k) const { return panels_ + (j * depth_ + k * width_); }
+  Value inside(const Value& j) const { return emitter_.lane_numbers(int32, width_) < convert(total_width_ - j, int32); }
+
+  Emitter& emitter_;
+  int width_;
+  Pointer source_, panels_;
+  Value depth_, total_width_, whole_width_, depth_stride_, width_stride_;
+};
+
+}  // namespace
+
+MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape) {
+  constexpr int64_t kMostDepth = 256;
+  const Target& target = host_target();
+  // The sums take all the registers but those for a row of the rhs and for one or two elements of the lhs.
+  const int64_t vectors = target.vector_registers / 8;
+  MatmulBlocking blocking{.tile_rows = (target.vector_registers - vectors - 2) / vectors,
+                          .tile_columns = vectors * lanes_of(target, dtype)};
+  blocking.depth = ceil_divide(shape.depth, ceil_divide(shape.depth, kMostDepth));
+  const int64_t fits = target.l2_bytes / 2 / (kMostDepth * shape.element_bytes);
+  blocking.columns = round_up(std::min(std::max<int64_t>(fits, 1), shape.columns), blocking.tile_columns);
+  blocking.pack_lhs = pack_source(shape.lhs) == PackSource::kAlongWidth;
+  return blocking;
+}
+
+void emit_tile(Emitter& emitter, DType dtype, int rows, int columns) {
+  TileEmitter tile(emitter, dtype, columns);
+  const Value wanted = Fields(emitter).integer(offsetof(TileArguments, rows));
+  for (int count = rows; count > 0; --count) emitter.when(wanted == count, [&] { tile.emit(count); });
+}
+
+PackSource pack_source(const MatrixView& view) {
+  return view.free_stride == 1    ? PackSource::kAlongWidth
+         : view.depth_stride == 1 ? PackSource::kAlongDepth
+                                  : PackSource::kStrided;
+}
+
+void emit_pack(Emitter& emitter, DType dtype, int width, PackSource source) {
+  PackEmitter pack(emitter, dtype, width);
+  switch (source) {
+    case PackSource::kAlongWidth: return pack.copy_rows();
+    case PackSource::kAlongDepth: return pack.transpose_squares();
+    case PackSource::kStrided: return pack.gather([&](const Value& /*j*/) { return emitter.constant(0); });
+  }
+}
+
+}  // namespace lisse::cpu

@@ -1,0 +1,128 @@
+#include "compiler/cpu/schedule.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+
+namespace lisse::cpu {
+namespace {
+
+// Computing again what costs no more than this is as quick as saving and restoring it.
+constexpr int kRecomputeCost = 7;
+
+// What an expression costs in a later sweep, if nothing under it is saved.
+std::vector<int> recompute_costs(const Kernel& kernel, const Schedule& schedule) {
+  std::vector<int> costs(kernel.exprs.size(), 0);
+  for (size_t id = 0; id < costs.size(); ++id) {
+    const ExprNode& node = kernel.exprs[id];
+    if (schedule.level[id] != schedule.vector_level) continue;
+    int cost = node.kind == ExprKind::kScalar ? cost_of(node.op) : node.kind == ExprKind::kLoad ? 1 : 0;
+    if (node.kind == ExprKind::kQuotient) cost = kRecomputeCost + 1;
+    for (const ExprId operand : node.operands) cost += costs[operand];
+    costs[id] = std::min(cost, kRecomputeCost + 1);
+  }
+  return costs;
+}
+
+class SweepPlanner {
+ public:
+  SweepPlanner(const Kernel& kernel, Schedule& schedule)
+      : kernel_(kernel),
+        schedule_(schedule),
+        costs_(recompute_costs(kernel, schedule)),
+        first_sweep_(costs_.size(), -1) {}
+
+  // Adds the next sweep, which needs the expressions marked in `needed`.
+  void add(Sweep sweep, std::vector<bool> needed) {
+    const auto number = static_cast<int>(schedule_.sweeps.size());
+    for (auto id = static_cast<ExprId>(needed.size()); id-- > 0;) {
+      if (!needed[id] || schedule_.level[id] < kFirstInnerLevel) continue;
+      if (is_worth_saving(id)) {
+        sweep.restored.push_back(id);
+        save(id);
+        continue;
+      }
+      sweep.exprs.push_back(id);
+      if (first_sweep_[id] < 0) first_sweep_[id] = number;
+      for (const ExprId operand : kernel_.exprs[id].operands) needed[operand] = true;
+    }
+    std::reverse(sweep.exprs.begin(), sweep.exprs.end());
+    schedule_.sweeps.push_back(std::move(sweep));
+  }
+
+ private:
+  bool is_worth_saving(ExprId id) const {
+    const ExprNode& node = kernel_.exprs[id];
+    return first_sweep_[id] >= 0 && costs_[id] > kRecomputeCost && node.kind != ExprKind::kAffine &&
+           static_cast<int64_t>(itemsize(node.dtype)) <= kScratchElementBytes;
+  }
+
+  void save(ExprId id) {
+    if (std::find(schedule_.saved.begin(), schedule_.saved.end(), id) != schedule_.saved.end()) return;
+    schedule_.saved.push_back(id);
+    schedule_.sweeps[first_sweep_[id]].saved.push_back(id);
+  }
+
+  const Kernel& kernel_;
+  Schedule& schedule_;
+  std::vector<int> costs_;
+  std::vector<int> first_sweep_;
+};
+
+}  // namespace
+
+Schedule::Schedule(const Kernel& kernel) : level(kernel.exprs.size(), kTaskLevel), wait(kernel.exprs.size(), 0) {
+  const int inner_axes = static_cast<int>(kernel.extents.size()) - kernel.row_axes;
+  vector_level = kFirstInnerLevel + std::max(inner_axes - 1, 0);
+  int count = 0;
+  for (size_t id = 0; id < kernel.exprs.size(); ++id) {
+    const ExprNode& node = kernel.exprs[id];
+    for (const ExprId operand : node.operands) {
+      level[id] = std::max(level[id], level[operand]);
+      wait[id] = std::max(wait[id], wait[operand]);
+    }
+    if (node.kind == ExprKind::kAxis) level[id] = std::max(kRowLevel, kFirstInnerLevel + node.slot - kernel.row_axes);
+    if (node.kind == ExprKind::kLoad && kernel.ordered && node.slot == 0) level[id] = std::max(level[id], kRowLevel);
+    if (node.kind == ExprKind::kRowReduce) {
+      level[id] = kRowLevel;
+      count = std::max(count, ++wait[id]);
+    }
+  }
+
+  std::vector<bool> stored(kernel.exprs.size());
+  for (const Store& store : kernel.stores) {
+    if (store.across_rows) ++scratch_arrays;
+    if (level[store.offset] < kFirstInnerLevel) continue;
+    for (const ExprId id : {store.value, store.offset, store.guard}) {
+      if (id == kNoExpr) continue;
+      stored[id] = true;
+      count = std::max(count, wait[id] + 1);
+    }
+  }
+
+  SweepPlanner planner(kernel, *this);
+  for (int number = 0; number < count; ++number) {
+    Sweep sweep;
+    std::vector<bool> needed = number == count - 1 ? stored : std::vector<bool>(stored.size());
+    for (size_t id = 0; id < kernel.exprs.size(); ++id) {
+      if (kernel.exprs[id].kind != ExprKind::kRowReduce || wait[id] != number + 1) continue;
+      sweep.reductions.push_back(static_cast<ExprId>(id));
+      needed[kernel.exprs[id].operands[0]] = true;
+    }
+    planner.add(std::move(sweep), std::move(needed));
+  }
+  scratch_arrays += static_cast<int>(saved.size());
+}
+
+size_t scratch_bytes(const Kernel& kernel, int64_t columns) {
+  const int arrays = Schedule(kernel).scratch_arrays;
+  if (arrays == 0) return 0;
+  Ints extents(kernel.extents.begin() + kernel.row_axes, kernel.extents.end());
+  extents[0] = columns;
+  extents.back() = round_up(extents.back(), kScratchPadding);
+  int64_t elements = 1;
+  for (const int64_t extent : extents) elements *= extent;
+  return arrays * (elements + kScratchPadding) * kScratchElementBytes;
+}
+
+}  // namespace lisse::cpu

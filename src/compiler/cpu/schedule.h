@@ -1,0 +1,42 @@
+// Where in its loops each expression of a kernel is computed.
+#pragma once
+
+#include <vector>
+
+#include "loops/kernel.h"
+
+namespace lisse::cpu {
+
+// An expression is computed in the outermost loop that it can be: its level.
+inline constexpr int kTaskLevel = 0;
+inline constexpr int kRowLevel = 1;
+inline constexpr int kFirstInnerLevel = 2;  // and one more for each further inner axis
+
+// One sweep along a row. A reduction that needs another's result waits for a later sweep; the last sweep stores.
+struct Sweep {
+  std::vector<ExprId> exprs;       // those below the row level, operands first
+  std::vector<ExprId> reductions;  // finished by this sweep
+  std::vector<ExprId> saved;       // kept in scratch memory for later sweeps
+  std::vector<ExprId> restored;    // read back from there
+};
+
+struct Schedule {
+  explicit Schedule(const Kernel& kernel);
+
+  int vector_level = 0;    // that of the last axis, or past every level if no axis is inner
+  std::vector<int> level;  // of each expression
+  std::vector<int> wait;   // of each expression: how many sweeps must end before it is known
+  std::vector<Sweep> sweeps;
+  // Each saved expression, then each store across rows, has an array in scratch memory as long as a task's row.
+  std::vector<ExprId> saved;
+  int scratch_arrays = 0;
+};
+
+// The lanes that a scratch row is padded to, and the bytes given to each of its elements.
+inline constexpr int64_t kScratchPadding = 64;
+inline constexpr int64_t kScratchElementBytes = 8;
+
+// The scratch memory of a task that takes `columns` steps along the first inner axis.
+size_t scratch_bytes(const Kernel& kernel, int64_t columns);
+
+}  // namespace lisse::cpu

@@ -1,0 +1,109 @@
+#include "compiler/cpu/steps.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/cpu/code_cache.h"
+#include "compiler/cpu/loops.h"
+#include "compiler/cpu/matmul.h"
+#include "compiler/cpu/schedule.h"
+
+namespace lisse::cpu {
+namespace {
+
+// Instructions that take about as long as handing work to another thread.
+constexpr double kLeastParallelWork = 12'000;
+
+CodeRequest loop_request(const Kernel& kernel) {
+  return {kernel.key(), kLoopFunctionParameters, [&kernel](Emitter& emitter) { emit_loops(emitter, kernel); }};
+}
+
+// Packing only moves bits, so one routine serves all the dtypes of a size.
+CodeRequest pack_request(DType dtype, int64_t width, const MatrixView& view) {
+  const PackSource source = pack_source(view);
+  const DType moved = itemsize(dtype) == 4 ? float32 : float64;
+  return {fmt::format("pack {} {} {}", moved, width, static_cast<int>(source)), 1,
+          [=](Emitter& emitter) { emit_pack(emitter, moved, static_cast<int>(width), source); }};
+}
+
+// The code that a launch needs, in the order that make_step takes it.
+std::vector<CodeRequest> requests_of(const Launch& launch) {
+  if (const auto* loops = std::get_if<LoopLaunch>(&launch.work)) return {loop_request(loops->kernel)};
+  const auto* matmul = std::get_if<MatmulLaunch>(&launch.work);
+  if (matmul == nullptr) return {};
+  const DType dtype = matmul->dtype;
+  const auto rows = static_cast<int>(matmul->blocking.tile_rows),
+             columns = static_cast<int>(matmul->blocking.tile_columns);
+  std::vector<CodeRequest> requests{{fmt::format("tile {} {} {}", dtype, rows, columns), 1,
+                                     [=](Emitter& emitter) { emit_tile(emitter, dtype, rows, columns); }},
+                                    pack_request(dtype, columns, matmul->shape.rhs)};
+  if (matmul->blocking.pack_lhs) requests.push_back(pack_request(dtype, rows, matmul->shape.lhs));
+  if (matmul->epilogue) requests.push_back(loop_request(*matmul->epilogue));
+  return requests;
+}
+
+// Roughly the instructions that a launch takes.
+double work_of(const Launch& launch, const Program& program) {
+  const double lanes = host_target().lanes();
+  if (const auto* loops = std::get_if<LoopLaunch>(&launch.work)) {
+    const Kernel& kernel = loops->kernel;
+    return static_cast<double>(kernel.rows()) * std::max(1.0, static_cast<double>(kernel.row_length()) / lanes) *
+           static_cast<double>(kernel.cost());
+  }
+  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) {
+    double work = static_cast<double>(matmul->shape.rows * matmul->shape.columns) *
+                  static_cast<double>(matmul->shape.depth) / lanes;
+    for (const int64_t size : matmul->shape.batch) work *= static_cast<double>(size);
+    return work;
+  }
+  double bytes = 0;
+  for (const TensorId tensor : launch.arrays) bytes += static_cast<double>(program.tensors[tensor].type.nbytes());
+  return std::holds_alternative<CopyLaunch>(launch.work) ? bytes / (4 * lanes) : bytes;
+}
+
+std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, const Code*& code) {
+  if (const auto* loops = std::get_if<LoopLaunch>(&launch.work)) {
+    return loop_step({*code++, loops->kernel.parameters()}, loops->grid,
+                     scratch_bytes(loops->kernel, loops->grid.columns_per_task),
+                     work_of(launch, program) >= kLeastParallelWork);
+  }
+  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) {
+    MatmulPlan plan;
+    plan.shape = matmul->shape;
+    plan.blocking = matmul->blocking;
+    plan.tile = *code++;
+    plan.pack_rhs = *code++;
+    if (plan.blocking.pack_lhs) plan.pack_lhs = *code++;
+    if (matmul->epilogue) plan.epilogue = {*code++, matmul->epilogue->parameters()};
+    plan.epilogue_arrays = launch.arrays.size() - 1;
+    return matmul_step(std::move(plan));
+  }
+  if (const auto* host = std::get_if<HostLaunch>(&launch.work)) return host_step(host->routine);
+  return copy_step(program.tensors[launch.arrays[0]].type.nbytes());
+}
+
+}  // namespace
+
+void add_steps(const Program& program, Executable& executable, Dump& dump) {
+  constexpr double kMostWork = 1e18;
+  std::vector<CodeRequest> requests;
+  double work = 0;
+  for (size_t i = 0; i < program.launches.size(); ++i) {
+    std::vector<CodeRequest> own = requests_of(program.launches[i]);
+    if (!own.empty()) ++executable.kernels;
+    work += work_of(program.launches[i], program);
+    for (CodeRequest& request : own) {
+      if (dump.is_on())
+        dump_code(request, fmt::format("launch{}_{}", i, request.key.substr(0, request.key.find(' '))), dump);
+      requests.push_back(std::move(request));
+    }
+  }
+  executable.work = static_cast<int64_t>(std::min(work, kMostWork));
+
+  const std::vector<Code> codes = find_code(requests);
+  const Code* next = codes.data();
+  for (const Launch& launch : program.launches)
+    executable.instructions.push_back({make_step(launch, program, next), {}});
+}
+
+}  // namespace lisse::cpu

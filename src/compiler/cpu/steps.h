@@ -1,0 +1,12 @@
+// The CPU back end: from launches to steps that run.
+#pragma once
+
+#include "compiler/dump.h"
+#include "compiler/program.h"
+
+namespace lisse::cpu {
+
+// Adds an instruction for each launch, without its addresses, and counts the kernels and their work.
+void add_steps(const Program& program, Executable& executable, Dump& dump);
+
+}  // namespace lisse::cpu

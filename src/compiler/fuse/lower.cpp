@@ -1,0 +1,340 @@
+#include "compiler/fuse/lower.h"
+
+#include <algorithm>
+
+#include "base/axes.h"
+#include "compiler/fuse/elements.h"
+#include "compiler/fuse/nest.h"
+#include "ir/constant.h"
+#include "primitives/dot.h"
+#include "primitives/reduce.h"
+
+namespace lisse {
+namespace {
+
+constexpr TensorId kNoTensor = -1;
+
+int64_t product_of(const Ints& sizes) { return element_count({sizes.begin(), sizes.end()}).value(); }
+
+class Lowerer {
+ public:
+  Lowerer(const Graph& graph, ChooseBlocking choose_blocking)
+      : graph_(graph),
+        roots_(graph),
+        fusion_(fuse(graph, roots_)),
+        choose_blocking_(choose_blocking),
+        tensors_(graph.value_count(), kNoTensor) {}
+
+  Program run() {
+    for (const ValueId input : graph_.inputs()) tensor_of(input);
+    program_.arguments = graph_.inputs().size();
+    for (const Group& group : fusion_.groups) {
+      const Node& first = *group.roots[0];
+      const auto is_product = [](const Node* root) { return root->op->lowering() == Lowering::kContraction; };
+      if (const auto dot = std::find_if(group.roots.begin(), group.roots.end(), is_product); dot != group.roots.end()) {
+        lower_matmul(group, **dot);
+      } else if (first.op->lowering() == Lowering::kUpdate) {
+        lower_update(first);
+      } else if (first.op->lowering() == Lowering::kHost) {
+        lower_host(first);
+      } else {
+        lower_loops(group);
+      }
+    }
+    for (const ValueId output : graph_.outputs()) program_.outputs.push_back(memory_of(output));
+    return std::move(program_);
+  }
+
+ private:
+  // Writes the kernel's stores for these axes. It is called again each time that the axes are refined.
+  using Body = std::function<void(Elements& elements, const Nest& nest, Kernel& kernel)>;
+  struct Built {
+    Kernel kernel;
+    std::vector<TensorId> buffers;
+  };
+
+  TensorId new_tensor(const ArrayType& type) {
+    type.nbytes();  // refuses an impossible size before any arithmetic on it
+    program_.tensors.push_back({type});
+    return static_cast<TensorId>(program_.tensors.size() - 1);
+  }
+
+  TensorId tensor_of(ValueId value) {
+    if (tensors_[value] == kNoTensor) {
+      tensors_[value] = new_tensor(graph_.type(value));
+      if (const Array* constant = constant_of(graph_, value)) program_.tensors.back().constant = *constant;
+    }
+    return tensors_[value];
+  }
+
+  TensorId memory_of(ValueId value) { return tensor_of(memory_source(graph_, value)); }
+
+  Elements new_elements() {
+    return {graph_, roots_, [this](ValueId value) { return tensor_of(value); }};
+  }
+
+  Built build(Nest& nest, const Body& body, bool may_split_row = true) {
+    while (true) {
+      Elements elements = new_elements();
+      Kernel kernel{.extents = nest.extents(), .row_axes = nest.row_axes(), .exprs = {}, .stores = {}};
+      body(elements, nest, kernel);
+      keep_needed(elements.loops().nodes(), kernel);
+      if (!nest.refine(kernel, may_split_row ? nest.axes() : nest.row_axes()))
+        return {std::move(kernel), elements.buffers()};
+    }
+  }
+
+  void launch(Built built, const Domain& domain) {
+    const TaskGrid grid = grid_for(built.kernel, domain);
+    program_.launches.push_back({LoopLaunch{std::move(built.kernel), grid}, std::move(built.buffers)});
+  }
+
+  // Without a reduction only the last axis need be inner, which leaves the most rows to share out.
+  static void keep_one_inner_axis(Kernel& kernel) {
+    kernel.row_axes = std::max(kernel.row_axes, static_cast<int>(kernel.extents.size()) - 1);
+  }
+
+  // Computes a root that isn't a reduction at `offset`, and stores the results that others need.
+  void compute_root(const Node& root, Expr offset, Elements& elements, Kernel& kernel) {
+    for (const ValueId output : root.outputs) {
+      const Expr value = elements.compute(output, elements.position(output, offset));
+      elements.define(output, value);
+      if (fusion_.is_stored[output])
+        kernel.stores.push_back({elements.buffer_for(tensor_of(output)), offset.id, value.id});
+    }
+  }
+
+  // ---- Loops
+
+  // A reduction's store. It goes to `target` if the kernel finishes it, and otherwise to partial results.
+  struct Reduction {
+    ScalarOp op;
+    Domain own;  // the domain that it would have alone
+    TensorId target, partials = kNoTensor;
+    int64_t parts = 1;  // for each result
+  };
+
+  void store_reduction(Reduction& reduction, Expr operand, Elements& elements, const Nest& nest, Kernel& kernel) {
+    LoopBuilder& loops = elements.loops();
+    Store store;
+    if (reduction.own.period != 0) {
+      reduction.parts = column_parts(reduction.own);
+      store = {0, (loops.part() * reduction.own.row_length + nest.column(loops)).id, operand.id, kNoExpr, reduction.op};
+    } else if (reduction.own.splits_rows()) {
+      kernel.row_axes = nest.split_axis();
+      reduction.parts = kernel.rows() / reduction.own.rows() * split_tiles(nest);
+      store = {0, (nest.offset(loops, 0, kernel.row_axes) * split_tiles(nest) + loops.part()).id,
+               loops.row_reduce(reduction.op, operand).id};
+    } else {
+      store = {0, nest.row(loops).id, loops.row_reduce(reduction.op, operand).id};
+    }
+    if (reduction.parts > 1) {
+      const ArrayType result = program_.tensors[reduction.target].type;
+      if (reduction.partials == kNoTensor) reduction.partials = new_tensor(result);
+      program_.tensors[reduction.partials].type.shape = {element_count(result.shape), reduction.parts};
+    }
+    store.buffer = elements.buffer_for(reduction.parts > 1 ? reduction.partials : reduction.target);
+    kernel.stores.push_back(store);
+  }
+
+  // Combines partial results, which is the same kind of reduction on far fewer elements.
+  void finish_reduction(const Reduction& done) {
+    if (done.parts == 1) return;
+    const ArrayType type = program_.tensors[done.partials].type;
+    const int64_t size = element_count(type.shape).value();
+    Reduction last{
+        done.op,
+        done.own.period != 0 ? Domain{size, done.own.row_length, done.parts} : Domain{size, done.parts, 0, true},
+        done.target};
+    last.own.is_last_stage = true;
+    Nest nest(last.own.rows(), last.own.row_length);
+    launch(build(nest,
+                 [&](Elements& elements, const Nest& axes, Kernel& kernel) {
+                   const Expr part = elements.loops().load(elements.buffer_for(done.partials), type.dtype,
+                                                           axes.element(elements.loops()));
+                   store_reduction(last, part, elements, axes, kernel);
+                 }),
+           last.own);
+    finish_reduction(last);
+  }
+
+  void lower_loops(const Group& group) {
+    const Domain& domain = group.domain;
+    std::unordered_map<const Node*, Reduction> reductions;
+    const auto body = [&](Elements& elements, const Nest& nest, Kernel& kernel) {
+      LoopBuilder& loops = elements.loops();
+      if (domain.row_length == 0) keep_one_inner_axis(kernel);
+      for (const Node* root : group.roots) {
+        const Domain own = domain_of(graph_, *root);
+        const auto* reduce = root->op->as<Reduce>();
+        if (reduce == nullptr) {
+          compute_root(*root, own.size == domain.size ? nest.element(loops) : nest.row(loops), elements, kernel);
+          continue;
+        }
+        const ValueId result = root->outputs[0];
+        const Expr operand = elements.operands(*root)[0].load(elements.position(root->inputs[0], nest.element(loops)));
+        if (own.reduces_rows) elements.define(result, loops.row_reduce(reduce->op(), operand));
+        if (!fusion_.is_stored[result]) continue;
+        Reduction& reduction =
+            reductions.try_emplace(root, Reduction{reduce->op(), own, tensor_of(result)}).first->second;
+        store_reduction(reduction, operand, elements, nest, kernel);
+      }
+    };
+    Nest nest = domain.row_length == 0 ? Nest(1, domain.size) : Nest(domain.rows(), domain.row_length);
+    launch(build(nest, body), domain);
+    for (const Node* root : group.roots) {
+      if (const auto found = reductions.find(root); found != reductions.end()) finish_reduction(found->second);
+    }
+  }
+
+  // ---- Updates and host calls
+
+  void lower_update(const Node& node) {
+    const TensorId base = memory_of(node.inputs[0]), result = tensor_of(node.outputs[0]);
+    program_.launches.push_back({CopyLaunch{}, {result, base}});
+    const UpdateDomain domain = node.op->update_domain(graph_.types(node.inputs));
+    if (domain.extents.contains(0)) return;
+    const int64_t size = product_of(domain.extents);
+    const int64_t ordered = product_of({domain.extents.begin(), domain.extents.begin() + domain.ordered_axes});
+    const ArrayType& type = graph_.type(node.outputs[0]);
+
+    Nest nest(ordered, size / ordered);
+    launch(build(nest,
+                 [&](Elements& elements, const Nest& axes, Kernel& kernel) {
+                   LoopBuilder& loops = elements.loops();
+                   const int buffer = elements.buffer_for(result);
+                   const auto offset = [&](const Index& at) { return loops.linearize(at, static_sizes(type.shape)); };
+                   std::vector<Operand> in = elements.operands(node);
+                   in[0] = Operand(type, [&](const Index& at) { return loops.load(buffer, type.dtype, offset(at)); });
+                   const Update update =
+                       node.op->lower_update(loops, in, loops.delinearize(axes.element(loops), domain.extents));
+                   kernel.ordered = ordered > 1;
+                   keep_one_inner_axis(kernel);
+                   kernel.stores.push_back({buffer, offset(update.destination).id, update.value.id, update.guard.id});
+                 }),
+           {size});
+  }
+
+  void lower_host(const Node& node) {
+    std::vector<TensorId> arrays;
+    for (const ValueId input : node.inputs) arrays.push_back(memory_of(input));
+    for (const ValueId output : node.outputs) arrays.push_back(tensor_of(output));
+    program_.launches.push_back(
+        {HostLaunch{std::string(node.op->name()), node.op->host_routine(graph_.types(node.inputs), node.where)},
+         std::move(arrays)});
+  }
+
+  // ---- Matrix products
+
+  // An operand's element at a position in the batch, a free index and a depth.
+  Expr matrix_element(const Node& dot, int number, Elements& elements, const Index& batch, Expr free, Expr depth) {
+    const ArrayType& type = graph_.type(dot.inputs[number]);
+    const DotGeneral::Side side = dot.op->as<DotGeneral>()->side(number, type.ndim());
+    const Ints extents = static_sizes(type.shape);
+    const Index parts = joined(joined(batch, elements.loops().delinearize(free, pick(extents, side.free))),
+                               elements.loops().delinearize(depth, pick(extents, side.contracting)));
+    const Axes order = joined(joined(side.batch, side.free), side.contracting);
+    return elements.element(dot.inputs[number], pick(parts, inverse_permutation(order)));
+  }
+
+  // The operand as strides into memory, through any views. `extents` are the batch's, the free one and the depth.
+  std::optional<std::pair<TensorId, MatrixView>> strided_operand(const Node& dot, int number, const Ints& extents) {
+    Elements elements = new_elements();
+    const std::vector<ExprNode>& nodes = elements.loops().nodes();
+    Index at;
+    for (const int64_t extent : extents) at.push_back(elements.loops().axis(static_cast<int>(at.size()), extent));
+    const size_t batch = at.size() - 2;
+    const ExprId id =
+        matrix_element(dot, number, elements, {at.begin(), at.begin() + batch}, at[batch], at[batch + 1]).id;
+    if (nodes[id].kind != ExprKind::kLoad || nodes[id].operands.size() > 1) return std::nullopt;
+    const ExprNode& offset = nodes[nodes[id].operands[0]];
+    Ints strides(extents.size(), 0);
+    for (size_t i = 0; i < offset.operands.size(); ++i) {
+      if (nodes[offset.operands[i]].kind != ExprKind::kAxis) return std::nullopt;
+      strides[nodes[offset.operands[i]].slot] = offset.numbers[i];
+    }
+    return {{elements.buffers()[nodes[id].slot],
+             {offset.numbers.back(), strides[batch], strides[batch + 1], {strides.begin(), strides.begin() + batch}}}};
+  }
+
+  // Copies an operand that no strides describe into rows along its depth.
+  std::pair<TensorId, MatrixView> copied_operand(const Node& dot, int number, const Ints& extents) {
+    const TensorId copy = new_tensor({graph_.type(dot.inputs[number]).dtype, {extents.begin(), extents.end()}});
+    const size_t batch = extents.size() - 2;
+    Nest nest(1, product_of(extents));
+    launch(build(nest,
+                 [&](Elements& elements, const Nest& axes, Kernel& kernel) {
+                   const Expr offset = axes.element(elements.loops());
+                   const Index at = elements.loops().delinearize(offset, extents);
+                   const Expr value = matrix_element(dot, number, elements, {at.begin(), at.begin() + batch}, at[batch],
+                                                     at[batch + 1]);
+                   keep_one_inner_axis(kernel);
+                   kernel.stores.push_back({elements.buffer_for(copy), offset.id, value.id});
+                 }),
+           {product_of(extents)});
+    MatrixView view{0, extents.back(), 1, {}};
+    for (size_t axis = 0; axis < batch; ++axis)
+      view.batch_strides.push_back(product_of({extents.begin() + axis + 1, extents.end()}));
+    return {copy, view};
+  }
+
+  void lower_matmul(const Group& group, const Node& dot) {
+    const ValueId product = dot.outputs[0];
+    MatmulLaunch matmul{.dtype = graph_.type(product).dtype, .shape = {}, .blocking = {}, .epilogue = {}};
+    MatmulShape& shape = matmul.shape;
+    shape.element_bytes = static_cast<int64_t>(itemsize(matmul.dtype));
+    std::vector<TensorId> arrays;
+    for (const int number : {0, 1}) {
+      const ArrayType& type = graph_.type(dot.inputs[number]);
+      const DotGeneral::Side side = dot.op->as<DotGeneral>()->side(number, type.ndim());
+      const Ints sizes = static_sizes(type.shape);
+      const int64_t free = product_of(pick(sizes, side.free));
+      shape.batch = pick(sizes, side.batch);
+      shape.depth = product_of(pick(sizes, side.contracting));
+      const Ints extents = joined(shape.batch, {free, shape.depth});
+      auto operand = strided_operand(dot, number, extents);
+      if (!operand) operand = copied_operand(dot, number, extents);
+      arrays.push_back(operand->first);
+      (number == 0 ? shape.rows : shape.columns) = free;
+      (number == 0 ? shape.lhs : shape.rhs) = operand->second;
+    }
+    matmul.blocking = choose_blocking_(matmul.dtype, shape);
+
+    if (group.roots.size() == 1) {
+      arrays.push_back(tensor_of(product));
+    } else {
+      const auto body = [&](Elements& elements, const Nest& nest, Kernel& kernel) {
+        LoopBuilder& loops = elements.loops();
+        const Expr offset = nest.element(loops);
+        const Expr value = loops.load(elements.buffer_for(kNoTensor), matmul.dtype,
+                                      nest.row(loops) * matmul.blocking.columns + nest.column(loops));
+        elements.define(product, value);
+        if (fusion_.is_stored[product])
+          kernel.stores.push_back({elements.buffer_for(tensor_of(product)), offset.id, value.id});
+        for (const Node* root : group.roots) {
+          if (root != &dot) compute_root(*root, offset, elements, kernel);
+        }
+      };
+      Nest nest(group.domain.size / shape.columns, shape.columns);
+      Built epilogue = build(nest, body, /*may_split_row=*/false);
+      arrays.insert(arrays.end(), epilogue.buffers.begin() + 1, epilogue.buffers.end());
+      matmul.epilogue = std::move(epilogue.kernel);
+    }
+    program_.launches.push_back({std::move(matmul), std::move(arrays)});
+  }
+
+  const Graph& graph_;
+  const Roots roots_;
+  const Fusion fusion_;
+  ChooseBlocking choose_blocking_;
+  std::vector<TensorId> tensors_;  // for each value that is in memory
+  Program program_;
+};
+
+}  // namespace
+
+Program lower_to_kernels(const Graph& graph, ChooseBlocking choose_blocking) {
+  return Lowerer(graph, choose_blocking).run();
+}
+
+}  // namespace lisse

@@ -1,0 +1,106 @@
+#include "compiler/fuse/nest.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace lisse {
+namespace {
+
+// Adding this many numbers in one chain loses little accuracy. Longer sums go in blocks.
+constexpr int64_t kSplitLength = 8192;
+constexpr int64_t kMostRowsInBlock = 512;
+// The accumulators of a column reduction stay in L1.
+constexpr int64_t kMostAccumulators = 2048;
+
+int64_t product_after(const Ints& extents, int axis) {
+  int64_t product = 1;
+  for (size_t later = axis + 1; later < extents.size(); ++later) product *= extents[later];
+  return product;
+}
+
+// More than 16 rows always make several blocks, so that no further kernel is needed when a batch grows.
+int64_t rows_in_block(const Domain& domain) {
+  constexpr int64_t kFewRows = 16, kWantedBlocks = 64, kLeastRows = 32, kLeastElements = 16384;
+  if (domain.period <= (domain.is_last_stage ? kMostRowsInBlock : kFewRows)) return domain.period;
+  const int64_t wanted =
+      std::max({ceil_divide(domain.period, kWantedBlocks), kLeastRows, kLeastElements / domain.row_length});
+  return std::min({wanted, kMostRowsInBlock, ceil_divide(domain.period, 2)});
+}
+
+}  // namespace
+
+Nest::Nest(int64_t rows, int64_t row_length) : row_axes_(rows > 1 ? 1 : 0) {
+  if (rows > 1) extents_.push_back(rows);
+  if (row_length > 1) extents_.push_back(row_length);
+}
+
+Expr Nest::offset(LoopBuilder& loops, int begin, int end) const {
+  Index at;
+  for (int axis = begin; axis < end; ++axis) at.push_back(loops.axis(axis, extents_[axis]));
+  return loops.linearize(at, {extents_.begin() + begin, extents_.begin() + end});
+}
+
+bool Nest::refine(const Kernel& kernel, int splittable) {
+  Ints inner(extents_.size(), 0);
+  for (const ExprNode& quotient : kernel.exprs) {
+    if (quotient.kind != ExprKind::kQuotient) continue;
+    const ExprNode& sum = kernel.exprs[quotient.operands[0]];
+    for (size_t i = 0; i < sum.operands.size(); ++i) {
+      const ExprNode& term = kernel.exprs[sum.operands[i]];
+      const int64_t step = std::abs(sum.numbers[i]), divisor = quotient.numbers[0];
+      if (term.kind != ExprKind::kAxis || term.slot >= splittable || divisor % step != 0) continue;
+      const int64_t length = divisor / step, extent = extents_[term.slot];
+      if (length > 1 && length < extent && extent % length == 0 && inner[term.slot] == 0) inner[term.slot] = length;
+    }
+  }
+  const size_t before = extents_.size();
+  for (int axis = axes(); axis-- > 0;) {
+    if (inner[axis] == 0) continue;
+    extents_[axis] /= inner[axis];
+    extents_.insert(extents_.begin() + axis + 1, inner[axis]);
+    if (axis < row_axes_) ++row_axes_;
+  }
+  return extents_.size() > before;
+}
+
+int Nest::split_axis() const {
+  int axis = row_axes_;
+  while (product_after(extents_, axis) > kSplitLength) ++axis;
+  return axis;
+}
+
+int64_t split_tiles(const Nest& nest) {
+  const int axis = nest.split_axis();
+  return ceil_divide(nest.extents()[axis], kSplitLength / product_after(nest.extents(), axis));
+}
+
+int64_t column_parts(const Domain& domain) { return ceil_divide(domain.period, rows_in_block(domain)); }
+
+TaskGrid grid_for(const Kernel& kernel, const Domain& domain) {
+  // A task takes several microseconds: long enough to hide the cost of handing it out.
+  constexpr int64_t kInstructionsPerTask = 200'000, kLeastElements = 1024, kMostElements = 32768, kLine = 64;
+  const int64_t grain = std::clamp(kInstructionsPerTask / kernel.cost(), kLeastElements, kMostElements) / kLine * kLine;
+  const int64_t rest = product_after(kernel.extents, kernel.row_axes);
+
+  TaskGrid grid{.rows = kernel.rows(),
+                .columns = kernel.columns(),
+                .period = kernel.rows(),
+                .rows_per_task = std::max<int64_t>(grain / kernel.row_length(), 1),
+                .columns_per_task = kernel.columns()};
+  if (kernel.ordered) {
+    grid.rows_per_task = grid.rows;
+  } else if (domain.splits_rows()) {
+    grid.columns_per_task = kSplitLength / rest;
+    grid.parts_are_columns = true;
+  } else if (domain.period != 0) {
+    grid.period = domain.period;
+    grid.rows_per_task = rows_in_block(domain);
+    if (!domain.reduces_rows) grid.columns_per_task = std::max<int64_t>(kMostAccumulators / rest, 1);
+  } else if (!domain.reduces_rows) {
+    grid.columns_per_task = grain;
+  }
+  grid.columns_per_task = std::min(grid.columns_per_task, grid.columns);
+  return grid;
+}
+
+}  // namespace lisse

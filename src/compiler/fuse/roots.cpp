@@ -1,0 +1,116 @@
+#include "compiler/fuse/roots.h"
+
+#include <algorithm>
+
+namespace lisse {
+namespace {
+
+// Bounds the time to compile one kernel, and the depth of recursion over inlined operations.
+constexpr int kMostInlinedWeight = 64;
+// An operation this cheap is repeated along a broadcast rather than stored and read back.
+constexpr int kCheapCost = 2;
+// An expression of positions alone, such as a causal mask, is repeated in every user up to this cost.
+constexpr int kFreeCost = 8;
+
+bool is_function_of_index(const Node& node) {
+  return node.op->lowering() == Lowering::kView || node.op->lowering() == Lowering::kPointwise;
+}
+
+int64_t size_of(const Graph& graph, ValueId value) { return element_count(graph.type(value).shape).value(); }
+
+// How a value is wanted by the roots that it ends up in.
+struct Demand {
+  int uses = 0;
+  bool repeated = false;    // some use reads each element many times
+  bool multiplied = false;  // some use is an operand of a matrix product, which reads only memory
+  bool in_memory = false;
+};
+
+// For each value, its cost if it reads no array; otherwise more than kFreeCost.
+std::vector<int> costs_without_memory(const Graph& graph) {
+  std::vector<int> costs(graph.value_count(), kFreeCost + 1);
+  for (const Node& node : graph.nodes()) {
+    int cost = is_function_of_index(node) ? node.op->cost() : kFreeCost + 1;
+    if (node.op->lowering() == Lowering::kConstant && graph.type(node.outputs[0]).ndim() == 0) cost = 0;
+    for (const ValueId input : node.inputs) cost = std::min(cost + costs[input], kFreeCost + 1);
+    for (const ValueId output : node.outputs) costs[output] = cost;
+  }
+  return costs;
+}
+
+}  // namespace
+
+Roots::Roots(const Graph& graph) : graph_(graph), is_root_(graph.nodes().size()), weights_(graph.nodes().size()) {
+  mark_shared();
+  mark_heavy();
+}
+
+bool Roots::is_inlined(ValueId value) const {
+  const Node* node = graph_.producer(value);
+  return node != nullptr && is_function_of_index(*node) && !is_root(*node);
+}
+
+// Users come first, so that an inlined node can pass on what is asked of it.
+void Roots::mark_shared() {
+  const std::vector<int> costs = costs_without_memory(graph_);
+  std::vector<Demand> demands(graph_.value_count());
+  for (const ValueId output : graph_.outputs()) demands[memory_source(graph_, output)].in_memory = true;
+  for (size_t n = graph_.nodes().size(); n-- > 0;) {
+    const Node& node = graph_.nodes()[n];
+    const Lowering lowering = node.op->lowering();
+    if (lowering == Lowering::kConstant) continue;
+    Demand wanted;
+    for (const ValueId output : node.outputs) {
+      const Demand& demand = demands[output];
+      wanted = {std::max(wanted.uses, demand.uses), wanted.repeated || demand.repeated,
+                wanted.multiplied || demand.multiplied, wanted.in_memory || demand.in_memory};
+    }
+    is_root_[n] = !is_function_of_index(node) || wanted.in_memory;
+    if (lowering == Lowering::kPointwise && !is_root_[n]) {
+      const ValueId result = node.outputs[0];
+      const bool repeats_work =
+          wanted.uses > 1 || (wanted.repeated && node.op->cost() > kCheapCost && size_of(graph_, result) > 1);
+      is_root_[n] = wanted.multiplied || (repeats_work && costs[result] > kFreeCost);
+    }
+    if (is_root_[n]) wanted = {.uses = 1, .multiplied = lowering == Lowering::kContraction};
+
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId input = node.inputs[i];
+      if (needs_in_memory(node, i)) {
+        demands[memory_source(graph_, input)].in_memory = true;
+        continue;
+      }
+      Demand& demand = demands[input];
+      demand.uses = std::min(demand.uses + wanted.uses, 2);
+      demand.multiplied = demand.multiplied || wanted.multiplied;
+      demand.repeated = demand.repeated || wanted.repeated ||
+                        (is_function_of_index(node) && size_of(graph_, input) < size_of(graph_, node.outputs[0]));
+    }
+  }
+}
+
+void Roots::mark_heavy() {
+  for (size_t n = 0; n < graph_.nodes().size(); ++n) {
+    const Node& node = graph_.nodes()[n];
+    weights_[n] = 1 + std::min(node.op->cost(), 64) / 8;
+    for (const ValueId input : node.inputs) {
+      if (is_inlined(input)) weights_[n] += weight(*graph_.producer(input));
+    }
+    if (weights_[n] > kMostInlinedWeight) is_root_[n] = true;
+  }
+}
+
+ValueId memory_source(const Graph& graph, ValueId value) {
+  for (const Node* node = graph.producer(value); node != nullptr && node->inputs.size() == 1;
+       node = graph.producer(value)) {
+    if (!node->op->keeps_layout({&graph.type(node->inputs[0]), 1})) break;
+    value = node->inputs[0];
+  }
+  return value;
+}
+
+bool needs_in_memory(const Node& node, size_t operand) {
+  return node.op->lowering() == Lowering::kHost || (node.op->lowering() == Lowering::kUpdate && operand == 0);
+}
+
+}  // namespace lisse

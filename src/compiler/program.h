@@ -1,0 +1,59 @@
+// A graph after fusion: kernels to launch in order, on numbered arrays that have no addresses yet.
+#pragma once
+
+#include <variant>
+
+#include "ir/primitive.h"
+#include "loops/kernel.h"
+#include "runtime/matmul_step.h"
+
+namespace lisse {
+
+using TensorId = int32_t;
+
+struct Tensor {
+  ArrayType type;
+  Array constant{};  // null unless it is one
+};
+
+// Buffer i of the kernel is array i of the launch.
+struct LoopLaunch {
+  Kernel kernel;
+  TaskGrid grid;
+};
+
+// The arrays are the lhs, the rhs, and then the result, or the epilogue's buffers from number 1 on.
+struct MatmulLaunch {
+  DType dtype;
+  MatmulShape shape;
+  MatmulBlocking blocking;
+  std::optional<Kernel> epilogue;  // its buffer 0 is the product
+};
+
+// From array 1 to array 0. It costs nothing if the memory plan puts both in one place.
+struct CopyLaunch {};
+
+struct HostLaunch {
+  std::string name;
+  HostRoutine routine;
+};
+
+// The first launch that names a tensor, unless it is an argument or a constant, writes it.
+struct Launch {
+  std::variant<LoopLaunch, MatmulLaunch, CopyLaunch, HostLaunch> work;
+  std::vector<TensorId> arrays;
+
+  // Whether the result `written` may have the memory of `read`, if nothing needs that afterwards.
+  bool can_overwrite(TensorId read, TensorId written) const;
+};
+
+struct Program {
+  size_t arguments = 0;  // the first tensors
+  std::vector<Tensor> tensors;
+  std::vector<Launch> launches;
+  std::vector<TensorId> outputs;
+};
+
+std::string to_string(const Program& program);
+
+}  // namespace lisse

@@ -1,0 +1,32 @@
+// The passes that simplify a graph. Each keeps the dtypes and shapes of its inputs and outputs, though not their
+// weakness, and returns the graph itself if it has nothing to do.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace lisse {
+
+// Replaces each call by its body, so that fusion sees through nested jit.
+GraphPtr inline_calls(const GraphPtr& graph);
+
+// Writes complex arithmetic as real arithmetic. Afterwards complex numbers are only moved, made and taken apart.
+GraphPtr expand_complex(const GraphPtr& graph);
+
+// Does arithmetic on 16-bit floats in float32, rounding after each operation but not within a sum or a product of
+// matrices. Multiplies matrices of narrow integers in int32.
+GraphPtr widen_arithmetic(const GraphPtr& graph);
+
+// Applies identities that keep IEEE results, folds constant scalars, and leaves the forms that fusion expects:
+//   - no operation has an empty result, and no reduction or product an empty operand;
+//   - a reduction's axes are adjacent, not counting axes of size 1;
+//   - a dot_general has several rows, several columns and a depth above 1;
+//   - a concatenation has few pieces.
+GraphPtr simplify_algebra(const GraphPtr& graph);
+
+// Computes each repeated operation once.
+GraphPtr merge_common_nodes(const GraphPtr& graph);
+
+// Drops the operations that no output and no effect needs.
+GraphPtr remove_dead_code(const GraphPtr& graph);
+
+}  // namespace lisse
