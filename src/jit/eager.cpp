@@ -1,0 +1,98 @@
+// The trace at the root. An eager operation is a graph of one node, which goes through the same compiler as any other.
+
+#include <array>
+
+#include "base/hash.h"
+#include "compiler/compile.h"
+#include "ir/stage.h"
+#include "jit/bounded_cache.h"
+#include "jit/fused.h"
+#include "jit/run.h"
+#include "transforms/call.h"
+
+namespace lisse {
+namespace {
+
+constexpr size_t kCachedOperations = 4096;
+constexpr size_t kCachedGraphs = 512;
+
+struct CompiledOperation {
+  bool matches(const Primitive& other, Inputs in) const {
+    if (types.size() != in.size()) return false;
+    for (size_t i = 0; i < in.size(); ++i) {
+      if (types[i] != in[i].type()) return false;
+    }
+    return op->equals(other);
+  }
+
+  Op op;
+  std::vector<ArrayType> types;
+  Executable executable;
+};
+
+GraphPtr graph_of(const Primitive& op, Inputs in) {
+  return stage_closed([&](const Arrays& operands) { return op.bind(operands); }, types_of(in));
+}
+
+// The graph's compiled code, or that of an earlier graph with the same structure.
+Arrays run_by_structure(const GraphPtr& graph, Inputs arguments, std::string_view name) {
+  static BoundedCache& graphs = *new BoundedCache(kCachedGraphs);
+  const size_t hash = structure_hash(*graph);
+  GraphPtr known = graphs.find<Graph>(hash, [&](const Graph& other) { return same_structure(*graph, other); });
+  if (known == nullptr) graphs.insert(hash, known = graph);
+  return run(executable_of(known, {}, name), arguments);
+}
+
+class EagerTrace final : public Trace {
+ public:
+  EagerTrace() : Trace("eager", Root()) { set_eager_trace(*this); }
+
+  Arrays process(const Primitive& op, Inputs in) override {
+    // A call keeps its code in its own graph, so that both go when the jitted function does.
+    if (op.lowering() == Lowering::kInlined) {
+      if (const auto* call = op.as<Call>()) return run(executable_of(call->body(), {}, op.name()), in);
+    }
+    // An effect reports its line, which the structure includes.
+    if (op.has_effect()) return run_by_structure(graph_of(op, in), in, op.name());
+    const std::shared_ptr<const CompiledOperation> compiled = find(op, in);
+    return run(compiled->executable, in);
+  }
+
+ private:
+  std::shared_ptr<const CompiledOperation> find(const Primitive& op, Inputs in) {
+    size_t hash = op.hash();
+    for (const Array& operand : in) hash = hash_combine(hash, operand.type().hash());
+    // Most operations are found among the last few of this thread, with no lock.
+    thread_local std::array<std::shared_ptr<const CompiledOperation>, 256> latest;
+    std::shared_ptr<const CompiledOperation>& slot = latest[hash % latest.size()];
+    if (slot != nullptr && slot->matches(op, in)) return slot;
+
+    auto found =
+        operations_.find<CompiledOperation>(hash, [&](const CompiledOperation& c) { return c.matches(op, in); });
+    if (found == nullptr) {
+      found = std::make_shared<CompiledOperation>(
+          CompiledOperation{op.shared_from_this(), types_of(in), compile(graph_of(op, in), {}, op.name())});
+      operations_.insert(hash, found);
+    }
+    return slot = found;
+  }
+
+  BoundedCache operations_{kCachedOperations};
+};
+
+// Never destroyed, since other threads may compute while the process exits.
+[[maybe_unused]] const EagerTrace* const kEager = new EagerTrace;
+
+}  // namespace
+
+Arrays fused_all(const Arrays& arguments, const std::function<Arrays(const Arrays&)>& f) {
+  if (&current_trace() != &eager_trace()) return f(arguments);
+  for (const Array& argument : arguments) require_usable(argument);
+  return run_by_structure(stage_closed(f, types_of(arguments)), arguments, "fused");
+}
+
+Array fused(const Arrays& arguments, const std::function<Array(const Arrays&)>& f) {
+  return std::move(fused_all(arguments, [&](const Arrays& in) { return Arrays{f(in)}; })[0]);
+}
+
+}  // namespace lisse
