@@ -8,8 +8,8 @@ from typing import Any
 from lisse import errors
 from lisse._core import Array
 from lisse._core import numpy as core
-from lisse._core.lax import stop_gradient
 from lisse._transforms.batching import vmap
+from lisse.lax import stop_gradient
 from lisse.typing import ArrayLike, DTypeLike, Shape
 
 __all__ = ["apply_along_axis", "apply_over_axes", "fromfunction", "mask_indices", "piecewise", "vectorize"]
