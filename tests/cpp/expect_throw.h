@@ -5,6 +5,8 @@
 
 #include <string>
 
+#include "lisse/error.h"
+
 namespace lisse {
 
 inline ::testing::AssertionResult mentions(const std::string& text, const std::string& words) {
