@@ -1,5 +1,8 @@
 """Lisse: a deep-learning framework built round one compiler."""
 
+# NumPy goes first, so that an environment with a newer C++ runtime than the system's loads its own.
+import numpy as _host_numpy
+
 from lisse import _core, config, dlpack, dtypes, errors, flatten_util, lax, nn, numpy, random, tree, tree_util, typing
 from lisse._core import Array
 from lisse._data import block_until_ready, device_get, device_put
