@@ -67,10 +67,7 @@ class NestedSequence {
     return {common.dtype, shape_};
   }
 
-  Array to_array(std::optional<DType> dtype) const {
-    ArrayType result = type(dtype);
-    return has_tracer_ ? concatenated(result.dtype) : copied(std::move(result));
-  }
+  Array to_array(std::optional<DType> dtype) const { return assemble(type(dtype)); }
 
  private:
   void collect(nb::handle object, size_t axis) {
@@ -80,9 +77,7 @@ class NestedSequence {
       for (const nb::handle item : to_tuple(object)) collect(item, axis + 1);
       return;
     }
-    const Array* array = as_array(object);
-    has_tracer_ = has_tracer_ || (array != nullptr && array->is_tracer());
-    items_.push_back(array != nullptr || is_number(object) ? nb::borrow(object) : read_with_numpy(object));
+    items_.push_back(as_array(object) != nullptr || is_number(object) ? nb::borrow(object) : read_with_numpy(object));
     const Shape shape = is_number(object) ? Shape() : to_array_type(items_.back()).shape;
     if (shape != shape_from(axis)) refuse(axis, fmt::format("shape {}", shape));
   }
@@ -95,7 +90,8 @@ class NestedSequence {
                                             shape_from(axis), found)});
   }
 
-  Array copied(ArrayType type) const {
+  // Copies the items together on the host, unless one turns out to be traced.
+  Array assemble(ArrayType type) const {
     Buffer buffer = allocate_for(type);
     std::byte* next = buffer.data();
     for (const nb::object& item : items_) {
@@ -104,6 +100,7 @@ class NestedSequence {
         next += itemsize(type.dtype);
       } else {
         const Array part = python::to_array(item, type.dtype);
+        if (part.is_tracer()) return concatenated(type.dtype);
         std::memcpy(next, part.data(), part.type().nbytes());
         next += part.type().nbytes();
       }
@@ -122,7 +119,6 @@ class NestedSequence {
 
   Shape shape_;
   std::vector<nb::object> items_;
-  bool has_tracer_ = false;
 };
 
 bool is_one_integer(nb::handle object) {

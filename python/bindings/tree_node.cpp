@@ -119,8 +119,14 @@ NodeKind::NodeKind(Form form, nb::handle type, nb::object data, size_t children,
       data_(std::move(data)),
       children_(children),
       hash_(reinterpret_cast<size_t>(type.ptr())) {
-  // The data of a registered class needn't have a hash.
-  if (form == Form::kDict || (form == Form::kStatic && exact)) hash_ = hash_combine(hash_, nb::hash(data_));
+  if (form != Form::kDict && !exact) return;
+  const Py_hash_t data_hash = PyObject_Hash(data_.ptr());
+  if (data_hash == -1) {
+    // The data of a registered class needn't have a hash.
+    if (form != Form::kRegistered || PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+    PyErr_Clear();
+  }
+  hash_ = hash_combine(hash_, data_hash);
 }
 
 NodeKind::~NodeKind() {

@@ -6,7 +6,7 @@
 
 from typing import Any
 
-from lisse import _core, errors
+from lisse import _core
 
 __all__ = ["read", "update"]
 
@@ -21,11 +21,11 @@ def update(name: str, val: Any) -> None:
     """Changes a setting. Jitted functions are traced again under the new value."""
     if name in _X64_NAMES:
         if val not in (False, True):
-            raise errors.ValueError(f"{name} must be True or False, not {val!r}")
+            _core.fail("ValueError", f"{name} must be True or False, not {val!r}")
         _core.set_enable_x64(val)
     elif name == "index_mode":
         if val not in ("error", "jax"):
-            raise errors.ValueError(f"index_mode must be 'error' or 'jax', not {val!r}")
+            _core.fail("ValueError", f"index_mode must be 'error' or 'jax', not {val!r}")
         _core.set_jax_indexing(val == "jax")
     else:
         raise AttributeError(_unknown(name))

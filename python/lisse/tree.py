@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from lisse import _core, errors
+from lisse import _core
 from lisse._core import PyTreeDef
 from lisse.typing import PyTree
 
@@ -43,7 +43,7 @@ def flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]
 
 def unflatten(treedef: PyTreeDef, leaves: Iterable[Any]) -> PyTree:
     """The inverse of `flatten`."""
-    return PyTreeDef.unflatten(treedef, leaves)
+    return treedef.unflatten(leaves)
 
 
 def leaves(tree: PyTree, is_leaf: IsLeaf = None) -> list[Any]:
@@ -107,7 +107,7 @@ def reduce_associative(
     values = leaves(tree, is_leaf)
     if not values:
         if identity is _ABSENT:
-            raise errors.TreeError("reduce_associative needs an identity for a tree with no leaves")
+            _core.fail("TreeError", "reduce_associative needs an identity for a tree with no leaves")
         return identity
     while len(values) > 1:
         values = [functools.reduce(operation, values[i : i + 2]) for i in range(0, len(values), 2)]
@@ -127,7 +127,7 @@ def transpose(outer_treedef: PyTreeDef, inner_treedef: PyTreeDef | None, pytree_
     subtrees = outer_treedef.flatten_up_to(pytree_to_transpose, "tree.transpose")
     if inner_treedef is None:
         if not subtrees:
-            raise errors.TreeError(f"tree.transpose can't tell the inner structure: {outer_treedef} has no leaves")
+            _core.fail("TreeError", f"tree.transpose can't tell the inner structure: {outer_treedef} has no leaves")
         inner_treedef = structure(subtrees[0])
     rows = [inner_treedef.flatten_up_to(subtree, "tree.transpose") for subtree in subtrees]
     columns = [outer_treedef.unflatten([row[i] for row in rows]) for i in range(inner_treedef.num_leaves)]

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from lisse import _core, errors, tree
+from lisse import _core, tree
 from lisse._core import PyTreeDef
 from lisse._tree_keys import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 from lisse.tree import IsLeaf, KeyPath
@@ -130,11 +130,13 @@ def register_dataclass(
         data_fields = [field.name for field in fields if not field.metadata.get("static")]
         meta_fields = [field.name for field in fields if field.metadata.get("static")]
     if data_fields is None or meta_fields is None:
-        raise errors.TreeError(f"registering {name} needs both data_fields and meta_fields, or for a dataclass neither")
+        _core.fail(
+            "TreeError", f"registering {name} needs both data_fields and meta_fields, or for a dataclass neither"
+        )
     listed = sorted([*data_fields, *meta_fields])
     expected = sorted(field.name for field in fields) if is_dataclass else sorted(set(listed))
     if listed != expected:
-        raise errors.TreeError(f"the fields of {name} are {expected}, but data_fields and meta_fields list {listed}")
+        _core.fail("TreeError", f"the fields of {name} are {expected}, but data_fields and meta_fields list {listed}")
     _core.register_fields(nodetype, tuple(data_fields), tuple(meta_fields))
     return nodetype
 

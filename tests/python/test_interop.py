@@ -100,6 +100,8 @@ def test_nested_sequences():
     assert jnp.asarray([[], []]).shape == (2, 0)
     assert jnp.asarray([10**30], jnp.float64).item() == 1e30
     assert_array_equal(lisse.jit(lambda x: jnp.asarray([[x, 1], [0, 2 * x]]))(3.0), [[3, 1], [0, 6]])
+    stored = jnp.int32(2)
+    assert_array_equal(lisse.jit(lambda: jnp.asarray([stored, 0.5]))(), [2, 0.5])
 
 
 def test_what_is_not_an_array_is_refused():

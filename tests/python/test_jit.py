@@ -99,6 +99,20 @@ def test_static_data_and_keys_inside_trees_are_told_apart_too():
     assert [keys({k: X}) for k in (1, True)] == ["[1]", "[True]"]
 
 
+def test_static_data_may_be_unhashable_or_take_many_values():
+    f = jit(lambda s: s)
+    arguments = [Scaled(X, k) for k in [[1], [2], *range(100)]]
+    for expected in (len(arguments), 0):
+        assert traces_of(lambda: list(map(f, arguments))) == expected
+
+
+def test_endless_recursion_is_an_ordinary_error():
+    f = jit(lambda x: f(x + 1))
+    with pytest.raises(RecursionError):
+        f(X)
+    assert_array_equal(double(X), 2 * X)
+
+
 def test_numbers_are_traced_and_functions_and_strings_are_static():
     f = jit(lambda x, k, g, mode: (g(x) * k if mode == "scale" else g(x), mode))
     half = X.astype(np.float16)
