@@ -123,8 +123,7 @@ class MatmulStep final : public Step {
                        .tiles = out.is_padded ? ceil_divide(columns, width) : columns / width,
                        .lhs_row_stride = blocking_.pack_lhs ? 1 : shape_.lhs.free_stride,
                        .lhs_depth_stride = blocking_.pack_lhs ? height : shape_.lhs.depth_stride,
-                       .rhs_depth_stride = width,
-                       .rhs_tile_stride = depth * width,
+
                        .out_row_stride = out.row_stride,
                        .accumulate = accumulate ? 1 : 0};
     for (int64_t row = 0; row < rows; row += height) {
@@ -151,7 +150,7 @@ class MatmulStep final : public Step {
   void run_edge(TileArguments tile, int64_t columns, std::byte* whole) const {
     const int64_t bytes = shape_.element_bytes, width = blocking_.tile_columns, stride = tile.out_row_stride;
     std::byte* out = tile.out + tile.tiles * width * bytes;
-    tile.rhs += tile.tiles * tile.rhs_tile_stride * bytes;
+    tile.rhs += tile.tiles * tile.depth * width * bytes;
     tile.tiles = 1;
     tile.out = whole;
     tile.out_row_stride = width;

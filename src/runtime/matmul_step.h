@@ -8,13 +8,12 @@
 namespace lisse {
 
 // The arguments of a generated tile: out[i, j] = or += the sum over k of lhs[i, k] * rhs[k, j], for i < rows and
-// each of `tiles` runs of the tile's width. Strides count elements.
+// each of `tiles` packed panels of the rhs. Strides count elements.
 struct TileArguments {
   const std::byte *lhs, *rhs;
   std::byte* out;
   int64_t rows, depth, tiles;
   int64_t lhs_row_stride, lhs_depth_stride;
-  int64_t rhs_depth_stride, rhs_tile_stride;
   int64_t out_row_stride;
   int64_t accumulate;
 };

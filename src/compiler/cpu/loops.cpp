@@ -12,9 +12,6 @@ namespace {
 
 using Values = Emitter::Values;
 
-// Beyond this a body already has enough independent work, and doubling it would only slow compilation.
-constexpr int64_t kMostCostToUnroll = 256;
-
 Value lanes_from(const Value& x, int first, int count) {
   std::vector<int> picks(count);
   std::iota(picks.begin(), picks.end(), first);
@@ -137,7 +134,7 @@ class LoopEmitter {
       sweep.exprs.push_back(store.offset);
     }
     if (sweep.exprs.empty()) return;
-    emit_inner(sweep, kernel_.row_axes, {}, /*unroll=*/false, [&](const Values& none) {
+    emit_inner(sweep, kernel_.row_axes, {}, [&](const Values& none) {
       with_accumulators(visit);
       return none;
     });
@@ -178,7 +175,7 @@ class LoopEmitter {
   void emit_sweep(const Sweep& sweep, bool is_last) {
     Values totals;
     for (const ExprId id : sweep.reductions) totals.push_back(identity(id, emitter_.target().lanes()));
-    totals = emit_inner(sweep, kernel_.row_axes, totals, kernel_.cost() <= kMostCostToUnroll, [&](Values partial) {
+    totals = emit_inner(sweep, kernel_.row_axes, totals, [&](Values partial) {
       for (const ExprId id : sweep.saved) saved_cell(id).store(values_[id]);
       for (size_t i = 0; i < partial.size(); ++i) {
         const ExprNode& node = kernel_.exprs[sweep.reductions[i]];
@@ -186,12 +183,30 @@ class LoopEmitter {
         if (!step_.mask.is_null()) term = select(step_.mask, term, identity(sweep.reductions[i], step_.lanes));
         partial[i] = emit_scalar_op(node.op, {term, partial[i]}, node.dtype);
       }
+      for (const Stream& stream : sweep.prefetched) {
+        if (step_.mask.is_null()) prefetch(stream);
+      }
       if (is_last) emit_stores();
       return partial;
     });
     for (size_t i = 0; i < totals.size(); ++i) {
       values_[sweep.reductions[i]] = fold_lanes(kernel_.exprs[sweep.reductions[i]].op, totals[i], 1);
     }
+  }
+
+  // With several sweeps, the same place in the next row; with one, a little further along.
+  void prefetch(const Stream& stream) {
+    constexpr int kLineBytes = 64, kBytesAhead = 2048;
+    const auto bytes = static_cast<int>(itemsize(stream.dtype));
+    const bool by_rows = schedule_.sweeps.size() > 1;
+    Value at = emitter_.constant(by_rows ? 1 : kBytesAhead / bytes);
+    for (int axis = kernel_.row_axes; by_rows && axis < axes(); ++axis) at = at * extents_[axis];
+    at = at + numbers_[stream.offset].back();
+    const ExprNode& sum = kernel_.exprs[stream.offset];
+    for (size_t i = 0; i < sum.operands.size(); ++i)
+      at = at + scaled(stream.offset, i, indices_[kernel_.exprs[sum.operands[i]].slot]);
+    for (int byte = 0; byte < step_.lanes * bytes; byte += kLineBytes)
+      (buffer(stream.buffer, stream.dtype) + at + byte / bytes).prefetch();
   }
 
   void emit_stores() {
@@ -211,8 +226,7 @@ class LoopEmitter {
   }
 
   // The inner loops from `axis` on. `totals` has a vector for each of the sweep's reductions.
-  Values emit_inner(const Sweep& sweep, int axis, Values totals, bool unroll,
-                    const std::function<Values(Values)>& body) {
+  Values emit_inner(const Sweep& sweep, int axis, Values totals, const std::function<Values(Values)>& body) {
     for (const ExprId id : sweep.exprs) {
       if (kernel_.exprs[id].kind == ExprKind::kAffine && is_vector(id) && axis == axes() - 1)
         sums_[id] = scalar_terms(id);
@@ -221,7 +235,7 @@ class LoopEmitter {
       return emitter_.loop(begin_of(axis), end_of(axis), 1, totals, [&](const Value& i, const Values& carried) {
         indices_[axis] = i;
         emit_level(sweep, level_of_axis(axis));
-        return emit_inner(sweep, axis + 1, carried, unroll, body);
+        return emit_inner(sweep, axis + 1, carried, body);
       });
     }
     const auto run_vectors = [&](const Value& from, const Value& to, int lanes, bool masked, const Values& start) {
@@ -235,10 +249,9 @@ class LoopEmitter {
         return next;
       });
     };
-    // Two registers at a time hide the latency of a reduction's chain, and of a polynomial's.
-    const int lanes = emitter_.target().lanes(), wide = unroll ? 2 * lanes : lanes;
+    const int lanes = emitter_.target().lanes(), wide = sweep.registers * lanes;
     const Value begin = begin_of(axis), end = end_of(axis), whole_end = begin + ((end - begin) & -wide);
-    for (size_t i = 0; unroll && i < totals.size(); ++i) {
+    for (size_t i = 0; wide > lanes && i < totals.size(); ++i) {
       std::vector<int> picks(wide);
       std::iota(picks.begin(), picks.end(), 0);
       totals[i] = pick_lanes(totals[i], identity(sweep.reductions[i], lanes), picks);

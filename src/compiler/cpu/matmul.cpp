@@ -24,11 +24,13 @@ class Fields {
 
 class TileEmitter {
  public:
-  TileEmitter(Emitter& emitter, DType dtype, int columns)
+  TileEmitter(Emitter& emitter, DType dtype, int rows, int columns, PackSource lhs)
       : emitter_(emitter),
         dtype_(dtype),
+        most_rows_(rows),
         lanes_(lanes_of(emitter.target(), dtype)),
         vectors_(columns / lanes_),
+        lhs_source_(lhs),
         fields_(emitter) {}
 
   // The code for exactly `rows` rows.
@@ -36,55 +38,66 @@ class TileEmitter {
     const Pointer lhs = fields_.pointer(offsetof(TileArguments, lhs), dtype_);
     const Pointer rhs = fields_.pointer(offsetof(TileArguments, rhs), dtype_);
     const Pointer out = fields_.pointer(offsetof(TileArguments, out), dtype_);
-    emitter_.loop(0, fields_.integer(offsetof(TileArguments, tiles)), 1, [&](const Value& tile) {
-      const Value row_stride = fields_.integer(offsetof(TileArguments, out_row_stride));
+    emitter_.loop(0, field(offsetof(TileArguments, tiles)), 1, [&](const Value& tile) {
+      const Value row_stride = field(offsetof(TileArguments, out_row_stride));
       std::vector<Pointer> cells;
       for (int row = 0; row < rows; ++row) {
         for (int vector = 0; vector < vectors_; ++vector)
           cells.push_back(out + (row_stride * row + (tile * vectors_ + vector) * lanes_));
         cells.back().prefetch();
       }
-      const Values sums = multiply(lhs, rhs + tile * fields_.integer(offsetof(TileArguments, rhs_tile_stride)), rows);
+      const Values sums = multiply(lhs, rhs + tile * field(offsetof(TileArguments, depth)) * (vectors_ * lanes_), rows);
       const auto with_earlier = [&] {
         Values totals;
         for (size_t i = 0; i < sums.size(); ++i) totals.push_back(cells[i].load(lanes_) + sums[i]);
         return totals;
       };
-      const Values totals =
-          emitter_.branch(fields_.integer(offsetof(TileArguments, accumulate)) != 0, with_earlier, sums);
+      const Values totals = emitter_.branch(field(offsetof(TileArguments, accumulate)) != 0, with_earlier, sums);
       for (size_t i = 0; i < totals.size(); ++i) cells[i].store(totals[i]);
     });
   }
 
  private:
+  Value field(size_t offset) const { return fields_.integer(offset); }
+
   // Each step loads a row of the rhs once, and multiplies it by one element from each row of the lhs.
   Values multiply(const Pointer& lhs, const Pointer& rhs, int rows) {
-    const Value lhs_row = fields_.integer(offsetof(TileArguments, lhs_row_stride));
-    const Value lhs_depth = fields_.integer(offsetof(TileArguments, lhs_depth_stride));
-    const Value rhs_depth = fields_.integer(offsetof(TileArguments, rhs_depth_stride));
+    const bool is_packed = lhs_source_ == PackSource::kAlongWidth;
+    const Value row_stride = is_packed ? emitter_.constant(1) : field(offsetof(TileArguments, lhs_row_stride));
+    const Value depth_stride = lhs_source_ == PackSource::kStrided ? field(offsetof(TileArguments, lhs_depth_stride))
+                                                                   : emitter_.constant(is_packed ? most_rows_ : 1);
     std::vector<Pointer> lhs_rows;
     lhs_rows.reserve(rows);
-    for (int row = 0; row < rows; ++row) lhs_rows.push_back(lhs + lhs_row * row);
-    const Values zeros(static_cast<size_t>(rows) * vectors_, emitter_.constant(0, dtype_, lanes_));
-    return emitter_.loop(0, fields_.integer(offsetof(TileArguments, depth)), 1, zeros,
-                         [&](const Value& k, Values sums) {
-                           Values factors;
-                           for (int vector = 0; vector < vectors_; ++vector)
-                             factors.push_back((rhs + k * rhs_depth + vector * lanes_).load(lanes_));
-                           for (int row = 0; row < rows; ++row) {
-                             const Value element = splat((lhs_rows[row] + k * lhs_depth).load(), lanes_);
-                             for (int vector = 0; vector < vectors_; ++vector) {
-                               Value& sum = sums[row * vectors_ + vector];
-                               sum = multiply_add(element, factors[vector], sum);
-                             }
-                           }
-                           return sums;
-                         });
+    for (int row = 0; row < rows; ++row) lhs_rows.push_back(lhs + row_stride * row);
+    const auto step = [&](const Value& k, Values sums) {
+      Values factors;
+      for (int vector = 0; vector < vectors_; ++vector)
+        factors.push_back((rhs + (k * vectors_ + vector) * lanes_).load(lanes_));
+      for (int row = 0; row < rows; ++row) {
+        const Value element = splat((lhs_rows[row] + k * depth_stride).load(), lanes_);
+        for (int vector = 0; vector < vectors_; ++vector) {
+          Value& sum = sums[row * vectors_ + vector];
+          sum = multiply_add(element, factors[vector], sum);
+        }
+      }
+      return sums;
+    };
+    const Value depth = field(offsetof(TileArguments, depth));
+    Values sums(static_cast<size_t>(rows) * vectors_, emitter_.constant(0, dtype_, lanes_));
+    if (rows < most_rows_) return emitter_.loop(0, depth, 1, sums, step);  // an edge isn't worth more code
+    constexpr int kUnroll = 4;
+    const Value unrolled = depth & -kUnroll;
+    sums = emitter_.loop(0, unrolled, kUnroll, sums, [&](const Value& k, Values carried) {
+      for (int i = 0; i < kUnroll; ++i) carried = step(k + i, carried);
+      return carried;
+    });
+    return emitter_.loop(unrolled, depth, 1, sums, step);
   }
 
   Emitter& emitter_;
   DType dtype_;
-  int lanes_, vectors_;
+  int most_rows_, lanes_, vectors_;
+  PackSource lhs_source_;
   Fields fields_;
 };
 
@@ -187,8 +200,8 @@ MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape) {
   return blocking;
 }
 
-void emit_tile(Emitter& emitter, DType dtype, int rows, int columns) {
-  TileEmitter tile(emitter, dtype, columns);
+void emit_tile(Emitter& emitter, DType dtype, int rows, int columns, PackSource lhs) {
+  TileEmitter tile(emitter, dtype, rows, columns, lhs);
   const Value wanted = Fields(emitter).integer(offsetof(TileArguments, rows));
   for (int count = rows; count > 0; --count) emitter.when(wanted == count, [&] { tile.emit(count); });
 }

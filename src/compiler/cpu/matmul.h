@@ -9,12 +9,13 @@ class Emitter;
 
 MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape);
 
-// Emits a TileFunction, which keeps up to `rows` by `columns` sums in registers.
-void emit_tile(Emitter& emitter, DType dtype, int rows, int columns);
-
-// Which of a packed block's strides is 1.
+// Which of an operand's strides is 1.
 enum class PackSource : uint8_t { kAlongWidth, kAlongDepth, kStrided };
 PackSource pack_source(const MatrixView& view);
+
+// Emits a TileFunction, which keeps up to `rows` by `columns` sums in registers. An lhs that lies along its width
+// comes packed, and any other is read where it is.
+void emit_tile(Emitter& emitter, DType dtype, int rows, int columns, PackSource lhs);
 
 // Emits a PackFunction for panels of `width` elements.
 void emit_pack(Emitter& emitter, DType dtype, int width, PackSource source);

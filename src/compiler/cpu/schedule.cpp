@@ -24,6 +24,38 @@ std::vector<int> recompute_costs(const Kernel& kernel, const Schedule& schedule)
   return costs;
 }
 
+// Independent vectors hide the latency of a reduction's chain, or of a polynomial's. A long body already has enough
+// to do, and repeating it would only slow compilation.
+int registers_for(const Sweep& sweep) {
+  constexpr int kPolynomialCost = 16, kShortCost = 64, kLongCost = 256;
+  if (sweep.reductions.empty() && sweep.cost >= kPolynomialCost && sweep.cost <= kShortCost) return 4;
+  return sweep.cost <= kLongCost ? 2 : 1;
+}
+
+// Sweeps that work in cache would leave memory idle, so the streams are shared among them by how long each takes.
+void share_prefetches(const Kernel& kernel, std::vector<Sweep>& sweeps) {
+  const auto add = [&](const Stream& stream) {
+    const ExprNode& sum = kernel.exprs[stream.offset];
+    if (sweeps.empty() || sum.operands.size() != kernel.extents.size()) return;  // a broadcast stays in cache
+    for (size_t i = 0; i < sum.operands.size(); ++i) {
+      const ExprNode& term = kernel.exprs[sum.operands[i]];
+      if (term.kind != ExprKind::kAxis || (term.slot + 1 == std::ssize(kernel.extents) && sum.numbers[i] != 1)) return;
+    }
+    const auto spare_time = [](const Sweep& sweep) {
+      return (sweep.cost + 4.0) / static_cast<double>(sweep.prefetched.size() + 1);
+    };
+    std::max_element(sweeps.begin(), sweeps.end(), [&](const Sweep& a, const Sweep& b) {
+      return spare_time(a) < spare_time(b);
+    })->prefetched.push_back(stream);
+  };
+  for (const ExprNode& node : kernel.exprs) {
+    if (node.kind == ExprKind::kLoad) add({node.slot, node.operands[0], node.dtype});
+  }
+  for (const Store& store : kernel.stores) {
+    if (!store.across_rows) add({store.buffer, store.offset, kernel.exprs[store.value].dtype});
+  }
+}
+
 class SweepPlanner {
  public:
   SweepPlanner(const Kernel& kernel, Schedule& schedule)
@@ -43,10 +75,12 @@ class SweepPlanner {
         continue;
       }
       sweep.exprs.push_back(id);
+      if (kernel_.exprs[id].kind == ExprKind::kScalar) sweep.cost += cost_of(kernel_.exprs[id].op);
       if (first_sweep_[id] < 0) first_sweep_[id] = number;
       for (const ExprId operand : kernel_.exprs[id].operands) needed[operand] = true;
     }
     std::reverse(sweep.exprs.begin(), sweep.exprs.end());
+    sweep.registers = registers_for(sweep);
     schedule_.sweeps.push_back(std::move(sweep));
   }
 
@@ -112,6 +146,7 @@ Schedule::Schedule(const Kernel& kernel) : level(kernel.exprs.size(), kTaskLevel
     planner.add(std::move(sweep), std::move(needed));
   }
   scratch_arrays += static_cast<int>(saved.size());
+  share_prefetches(kernel, sweeps);
 }
 
 size_t scratch_bytes(const Kernel& kernel, int64_t columns) {

@@ -12,12 +12,22 @@ inline constexpr int kTaskLevel = 0;
 inline constexpr int kRowLevel = 1;
 inline constexpr int kFirstInnerLevel = 2;  // and one more for each further inner axis
 
+// An array that the kernel reads or writes from end to end.
+struct Stream {
+  int buffer;
+  ExprId offset;
+  DType dtype;
+};
+
 // One sweep along a row. A reduction that needs another's result waits for a later sweep; the last sweep stores.
 struct Sweep {
   std::vector<ExprId> exprs;       // those below the row level, operands first
   std::vector<ExprId> reductions;  // finished by this sweep
   std::vector<ExprId> saved;       // kept in scratch memory for later sweeps
   std::vector<ExprId> restored;    // read back from there
+  std::vector<Stream> prefetched;
+  int cost = 0;       // of its arithmetic
+  int registers = 1;  // how many vectors one step handles
 };
 
 struct Schedule {

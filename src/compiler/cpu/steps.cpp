@@ -34,8 +34,9 @@ std::vector<CodeRequest> requests_of(const Launch& launch) {
   const DType dtype = matmul->dtype;
   const auto rows = static_cast<int>(matmul->blocking.tile_rows),
              columns = static_cast<int>(matmul->blocking.tile_columns);
-  std::vector<CodeRequest> requests{{fmt::format("tile {} {} {}", dtype, rows, columns), 1,
-                                     [=](Emitter& emitter) { emit_tile(emitter, dtype, rows, columns); }},
+  const PackSource lhs = pack_source(matmul->shape.lhs);
+  std::vector<CodeRequest> requests{{fmt::format("tile {} {} {} {}", dtype, rows, columns, static_cast<int>(lhs)), 1,
+                                     [=](Emitter& emitter) { emit_tile(emitter, dtype, rows, columns, lhs); }},
                                     pack_request(dtype, columns, matmul->shape.rhs)};
   if (matmul->blocking.pack_lhs) requests.push_back(pack_request(dtype, rows, matmul->shape.lhs));
   if (matmul->epilogue) requests.push_back(loop_request(*matmul->epilogue));

@@ -18,6 +18,18 @@ int64_t product_after(const Ints& extents, int axis) {
   return product;
 }
 
+// Whether some access steps through memory a row at a time along the last axis, as a transpose does.
+bool crosses_rows(const Kernel& kernel) {
+  const int last = static_cast<int>(kernel.extents.size()) - 1;
+  return std::any_of(kernel.exprs.begin(), kernel.exprs.end(), [&](const ExprNode& node) {
+    for (size_t i = 0; node.kind == ExprKind::kAffine && i < node.operands.size(); ++i) {
+      const ExprNode& term = kernel.exprs[node.operands[i]];
+      if (term.kind == ExprKind::kAxis && term.slot == last && std::abs(node.numbers[i]) >= 16) return true;
+    }
+    return false;
+  });
+}
+
 // More than 16 rows always make several blocks, so that no further kernel is needed when a batch grows.
 int64_t rows_in_block(const Domain& domain) {
   constexpr int64_t kFewRows = 16, kWantedBlocks = 64, kLeastRows = 32, kLeastElements = 16384;
@@ -96,6 +108,11 @@ TaskGrid grid_for(const Kernel& kernel, const Domain& domain) {
     grid.period = domain.period;
     grid.rows_per_task = rows_in_block(domain);
     if (!domain.reduces_rows) grid.columns_per_task = std::max<int64_t>(kMostAccumulators / rest, 1);
+  } else if (!domain.reduces_rows && grid.rows > 1 && crosses_rows(kernel)) {
+    // In a narrow strip, the cache lines that one row touches are still there for the next.
+    constexpr int64_t kStrip = 16;
+    grid.columns_per_task = kStrip;
+    grid.rows_per_task = grain / std::min(kStrip, grid.columns);
   } else if (!domain.reduces_rows) {
     grid.columns_per_task = grain;
   }
