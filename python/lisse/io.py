@@ -1,0 +1,5 @@
+"""Reading arrays from files."""
+
+from lisse._core.io import read_idx
+
+__all__ = ["read_idx"]
