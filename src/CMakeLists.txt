@@ -9,7 +9,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(lisse SHARED ${sources})
 add_library(lisse::lisse ALIAS lisse)
 target_compile_features(lisse PUBLIC cxx_std_20)
-target_include_directories(lisse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(lisse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(lisse SYSTEM PRIVATE ${LISSE_LLVM_INCLUDE} ${LISSE_XXHASH_INCLUDE})
 target_link_libraries(lisse PRIVATE $<BUILD_INTERFACE:lisse_internal> ${LISSE_LLVM_LIBRARY} ${LISSE_XXHASH_LIBRARY}
                                     ZLIB::ZLIB Threads::Threads)

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Installs Lisse into a temporary folder, with CMake and with pip, and runs a user's program against each copy.
+# Run it after `make`.
+set -eu
+cd "$(dirname "$0")/.."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+cmake --install build --prefix "$scratch/first" >/dev/null
+mv "$scratch/first" "$scratch/moved prefix" # an installed copy must not depend on where it was put
+cmake -S tests/package -B "$scratch/consumer" -G Ninja -DCMAKE_PREFIX_PATH="$scratch/moved prefix"
+cmake --build "$scratch/consumer"
+"$scratch/consumer/consumer"
+
+.venv/bin/python -m venv "$scratch/venv"
+# A build folder beside build/ gives the compiler the same relative paths, so ccache supplies the library.
+"$scratch/venv/bin/pip" install --quiet --config-settings=build-dir=build-pip .
+rm -rf build-pip
+env -u PYTHONPATH "$scratch/venv/bin/python" tests/package/consumer.py
