@@ -1,0 +1,87 @@
+# The everyday commands. All of them share one CMake build, in build/, so the library is compiled once.
+#
+#   make              build everything; .venv/bin/python can then import lisse
+#   make demo         train a classifier on Fashion-MNIST, in C++; DATA=folder names the data
+#   make demo-python  the same in Python
+#   make test         run the C++ and Python tests
+#   make lint         check format, lint, types and the order of the folders
+#   make format       format the sources
+#   make clean        remove the build
+
+PYTHON ?= python3
+DATA = /usr/share/datasets/fashion-mnist
+# Through the environment, a folder's name needs no quoting.
+export DEMO_DATA := $(value DATA)
+
+CXX_SOURCES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h'))
+VENV_PYTHON = PYTHONPATH="$$PWD/build/python" .venv/bin/python
+CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
+
+# $(call need,command,package)
+need = @command -v $(1) >/dev/null || \
+  { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
+
+.PHONY: all demo demo-python test lint format clean venv build-tools demo-data
+# Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
+.NOTPARALLEL:
+
+all: build/configured
+	cmake --build build --target all stubs
+
+demo: demo-data build/build.ninja
+	cmake --build build --target fashion_mnist
+	@build/examples/fashion_mnist "$$DEMO_DATA"
+
+demo-python: demo-data build/configured
+	cmake --build build --target _core
+	@$(VENV_PYTHON) examples/fashion_mnist.py "$$DEMO_DATA"
+
+test: all
+	ctest --test-dir build --output-on-failure
+	$(VENV_PYTHON) -m pytest
+
+lint: all
+	$(call need,git,git)
+	$(call need,clang-format-19,clang-format-19)
+	$(call need,clang-tidy-19,clang-tidy-19)
+	@clang-format-19 --dry-run --Werror $(CXX_SOURCES)
+	.venv/bin/python -m ruff format --check
+	.venv/bin/python -m ruff check
+	MYPYPATH=build/python .venv/bin/python -m mypy
+	.venv/bin/python tools/check_layers.py
+	.venv/bin/python tools/tidy.py
+
+format: venv
+	$(call need,git,git)
+	$(call need,clang-format-19,clang-format-19)
+	@clang-format-19 -i $(CXX_SOURCES)
+	.venv/bin/python -m ruff check --quiet --select I --fix
+	.venv/bin/python -m ruff format
+
+clean:
+	rm -rf build build-pip
+
+build-tools:
+	$(call need,$(firstword $(CXX)),g++)
+	$(call need,cmake,cmake)
+	$(call need,ninja,ninja-build)
+
+demo-data:
+	@test -d "$$DEMO_DATA" || { printf '%s\n' "There is no folder '$$DEMO_DATA'." \
+	  "Install the package dataset-fashion-mnist, or name a folder with its four files: make demo DATA=folder" >&2; \
+	  exit 1; }
+
+# The C++ demo needs neither Python nor GoogleTest.
+build/build.ninja: | build-tools
+	$(CONFIGURE) -DLISSE_BUILD_TESTS=OFF -DLISSE_BUILD_PYTHON=OFF
+
+build/configured: .venv/installed | build-tools
+	$(CONFIGURE) -DLISSE_BUILD_TESTS=ON -DLISSE_BUILD_PYTHON=ON -DPython_EXECUTABLE="$$PWD/.venv/bin/python"
+	@touch $@
+
+venv: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(call need,$(PYTHON),python3)
+	@$(PYTHON) tools/make_venv.py
+	@touch $@

@@ -1,0 +1,52 @@
+#!/bin/sh
+# Installs the system packages that Lisse needs, and makes the virtual environment .venv.
+# With --dev, also installs the formatter and the linter.
+set -eu
+cd "$(dirname "$0")"
+
+packages="ca-certificates g++ make cmake ninja-build ccache llvm-19-dev libfmt-dev libxxhash-dev zlib1g-dev
+  libgtest-dev libgmock-dev python3-dev python3-venv dataset-fashion-mnist"
+case "$*" in
+  "") ;;
+  --dev) packages="$packages git clang-format-19 clang-tidy-19" ;;
+  *)
+    echo "usage: ./setup.sh [--dev]" >&2
+    exit 2
+    ;;
+esac
+
+if ! command -v apt-get >/dev/null; then
+  cat >&2 <<'TEXT'
+This is not Debian or Ubuntu. Install these with your package manager, then run `make`:
+
+  to build   g++ 12 or later, make, CMake 3.22 or later, Ninja, and ccache if you like
+  libraries  LLVM 19 (the shared library), fmt, xxHash, zlib and GoogleTest, with their headers
+  Python     3.11 or later, with its headers and its venv module
+  make demo  the four files of Fashion-MNIST, in a folder that you name: make demo DATA=folder
+  make lint  git, clang-format 19 and clang-tidy 19
+TEXT
+  exit 1
+fi
+
+missing=""
+for package in $packages; do
+  dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q "ok installed" || missing="$missing $package"
+done
+
+if [ -n "$missing" ]; then
+  echo "Installing:$missing"
+  sudo=""
+  if [ "$(id -u)" -ne 0 ]; then
+    sudo=sudo
+    command -v sudo >/dev/null || {
+      echo "There is no sudo. As root, run: apt-get install$missing" >&2
+      exit 1
+    }
+  fi
+  $sudo apt-get update -qq
+  # shellcheck disable=SC2086 # a list of words
+  $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+fi
+
+make --no-print-directory venv
+echo "Lisse is set up. Next: make"

@@ -1,0 +1,34 @@
+"""Makes .venv, with the dependencies that pyproject.toml lists, and lets it import the Lisse that `make` builds."""
+
+import importlib.util
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def main() -> None:
+    if importlib.util.find_spec("tomllib") is None:
+        sys.exit(f"Lisse needs Python 3.11 or later, not {sys.version.split()[0]}. Name one: make PYTHON=python3.12")
+    if importlib.util.find_spec("ensurepip") is None:
+        sys.exit("Lisse needs Python's venv module. On Debian or Ubuntu: sudo apt-get install python3-venv")
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    requirements = project["dependencies"] + project["optional-dependencies"]["dev"]
+
+    folder = ROOT / ".venv"
+    if not (folder / "bin" / "pip").exists():
+        venv.create(folder, symlinks=True, with_pip=True)
+    print("Installing into .venv:", ", ".join(requirements), flush=True)
+    pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    if subprocess.run([*pip, *requirements]).returncode != 0:
+        sys.exit("pip could not install the dependencies.")
+    for site_packages in folder.glob("lib/python*/site-packages"):
+        (site_packages / "lisse-build.pth").write_text("../../../../build/python\n")
+
+
+if __name__ == "__main__":
+    main()
