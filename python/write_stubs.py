@@ -14,6 +14,7 @@ from typing import Any
 # The names that a signature may use, besides builtins and the classes of its own module.
 HEADER = """\
 import builtins
+import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NoReturn
 

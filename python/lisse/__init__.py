@@ -3,7 +3,22 @@
 # NumPy goes first, so that an environment with a newer C++ runtime than the system's loads its own.
 import numpy as _host_numpy
 
-from lisse import _core, config, dlpack, dtypes, errors, flatten_util, lax, nn, numpy, random, tree, tree_util, typing
+from lisse import (
+    _core,
+    config,
+    dlpack,
+    dtypes,
+    errors,
+    flatten_util,
+    io,
+    lax,
+    nn,
+    numpy,
+    random,
+    tree,
+    tree_util,
+    typing,
+)
 from lisse._core import Array
 from lisse._data import block_until_ready, device_get, device_put
 from lisse._stats import Stats, stats
@@ -28,6 +43,7 @@ __all__ = [
     "eval_shape",
     "flatten_util",
     "grad",
+    "io",
     "jit",
     "jvp",
     "lax",
