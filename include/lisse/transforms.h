@@ -306,10 +306,25 @@ std::vector<ArrayType> eval_shape(const F& f, const Args&... arguments) {
   return detail::trace_with(flat::eval_shape, f, arguments...);
 }
 
-// The graph of f(arguments...), as text.
-template <class F, class... Args>
-std::string graph_text(const F& f, const Args&... arguments) {
-  return detail::trace_with(flat::graph_text, f, arguments...);
+// What make_graph returns.
+template <class F>
+class GraphMaker : public detail::Transformed<GraphMaker<F>> {
+ public:
+  explicit GraphMaker(F f) : f_(std::move(f)) {}
+
+  template <class... Args>
+  std::string call(const Args&... arguments) const {
+    return detail::trace_with(flat::graph_text, f_, arguments...);
+  }
+
+ private:
+  F f_;
+};
+
+// A function that takes f's arguments, and gives the traced graph as text.
+template <class F>
+GraphMaker<F> make_graph(F f) {
+  return GraphMaker<F>(std::move(f));
 }
 
 }  // namespace lisse

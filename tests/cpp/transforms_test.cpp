@@ -144,8 +144,8 @@ TEST(EvalShape, ComputesNothing) {
   EXPECT_EQ(eval_shape(f, two_by_three(), 1)[0].shape, Shape{2});
 }
 
-TEST(GraphText, ShowsTheTransformedFunction) {
-  const std::string text = graph_text(vmap(grad(lax::sin)), ArrayType{float32, {5}});
+TEST(MakeGraph, ShowsTheTransformedFunction) {
+  const std::string text = make_graph(vmap(grad(lax::sin)))(ArrayType{float32, {5}});
   EXPECT_NE(text.find("cos"), std::string::npos) << text;
   EXPECT_NE(text.find("f32[5]"), std::string::npos) << text;
 }
