@@ -2,25 +2,12 @@
 #include "lisse/nn.h"
 
 #include "base/format.h"
-#include "bind.h"
+#include "numpy_arguments.h"
 
 namespace lisse::python {
 namespace {
 
 namespace init = nn::initializers;
-using MaybeArray = std::optional<ArrayLike>;
-using MaybeAxes = std::optional<Axes>;
-
-AxisSet axis_set(const MaybeAxes& axes) { return axes ? AxisSet(*axes) : AxisSet(); }
-
-// The position of `name` among `choices`.
-size_t choice_of(const char* parameter, const std::string& name, Span<const char*> choices) {
-  for (size_t i = 0; i < choices.size(); ++i) {
-    if (name == choices[i]) return i;
-  }
-  throw ValueError(fmt::format("{} must be one of {}, but got '{}'", parameter,
-                               join(choices, ", ", [](const char* each) { return fmt::format("'{}'", each); }), name));
-}
 
 void bind_activations(Scope& m) {
   const auto unary = [&](const char* name, const char* doc, Array (*function)(const ArrayLike&)) {
@@ -56,27 +43,25 @@ void bind_activations(Scope& m) {
         nn::glu);
 }
 
-nb::object logsumexp(const ArrayLike& a, const MaybeAxes& axis, const MaybeArray& b, bool keepdims, bool return_sign,
-                     const MaybeArray& where) {
-  const nn::LogSumExpOptions options{b.value_or(none), keepdims, where.value_or(none)};
-  if (!return_sign) return wrap(nn::logsumexp(a, axis_set(axis), options));
-  const auto [magnitude, sign] = nn::logsumexp_with_sign(a, axis_set(axis), options);
+nb::object logsumexp(const ArrayLike& a, const AxisSet& axis, const ArrayOrNone& b, bool keepdims, bool return_sign,
+                     const ArrayOrNone& where) {
+  const nn::LogSumExpOptions options{b, keepdims, where};
+  if (!return_sign) return wrap(nn::logsumexp(a, axis, options));
+  const auto [magnitude, sign] = nn::logsumexp_with_sign(a, axis, options);
   return to_tuple({magnitude, sign});
 }
 
-Array standardize(const ArrayLike& x, const MaybeAxes& axis, const MaybeArray& mean, const MaybeArray& variance,
-                  const ArrayLike& epsilon, const MaybeArray& where, const std::string& algorithm) {
-  choice_of("algorithm", algorithm, {"fast", "stable"});
-  return nn::standardize(x, axis_set(axis),
-                         {mean.value_or(none), variance.value_or(none), epsilon, where.value_or(none)});
+Array standardize(const ArrayLike& x, const AxisSet& axis, const ArrayOrNone& mean, const ArrayOrNone& variance,
+                  const ArrayLike& epsilon, const ArrayOrNone& where, nb::handle algorithm) {
+  choice_among(algorithm, "algorithm", {"fast", "stable"});
+  return nn::standardize(x, axis, {mean, variance, epsilon, where});
 }
 
-nb::object attention(const ArrayLike& query, const ArrayLike& key, const ArrayLike& value, const MaybeArray& bias,
-                     const MaybeArray& mask, const MaybeArray& scale, bool is_causal, const MaybeArray& query_lengths,
-                     const MaybeArray& key_lengths, const std::optional<Ints>& window, Ignored /*implementation*/,
-                     bool return_residual) {
-  nn::AttentionOptions options{bias.value_or(none), mask.value_or(none),          scale.value_or(none),
-                               is_causal,           query_lengths.value_or(none), key_lengths.value_or(none)};
+nb::object attention(const ArrayLike& query, const ArrayLike& key, const ArrayLike& value, const ArrayOrNone& bias,
+                     const ArrayOrNone& mask, const ArrayOrNone& scale, bool is_causal,
+                     const ArrayOrNone& query_lengths, const ArrayOrNone& key_lengths,
+                     const std::optional<Ints>& window, Ignored /*implementation*/, bool return_residual) {
+  nn::AttentionOptions options{bias, mask, scale, is_causal, query_lengths, key_lengths};
   if (window) {
     if (window->empty() || window->size() > 2) {
       throw ValueError(fmt::format("local_window_size must be one size or a pair, but got {}", *window));
@@ -91,12 +76,10 @@ nb::object attention(const ArrayLike& query, const ArrayLike& key, const ArrayLi
 void bind_along_axes(Scope& m) {
   constexpr const char* kMasked = "(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array";
   m.def("softmax", kMasked, "exp(x) / sum(exp(x)) along axes. Gives 0 where `where` is false.",
-        [](const ArrayLike& x, const MaybeAxes& axis, const MaybeArray& where) {
-          return nn::softmax(x, axis_set(axis), where.value_or(none));
-        });
+        [](const ArrayLike& x, const AxisSet& axis, const ArrayOrNone& where) { return nn::softmax(x, axis, where); });
   m.def("log_softmax", kMasked, "x - logsumexp(x) along axes. Gives -inf where `where` is false.",
-        [](const ArrayLike& x, const MaybeAxes& axis, const MaybeArray& where) {
-          return nn::log_softmax(x, axis_set(axis), where.value_or(none));
+        [](const ArrayLike& x, const AxisSet& axis, const ArrayOrNone& where) {
+          return nn::log_softmax(x, axis, where);
         });
   m.def("logsumexp",
         "(a: ArrayLike, axis: Axis = None, b: ArrayLike | None = None, keepdims: bool = False, "
@@ -106,8 +89,8 @@ void bind_along_axes(Scope& m) {
   m.def("logmeanexp",
         "(x: ArrayLike, axis: Axis = None, where: ArrayLike | None = None, keepdims: bool = False) -> Array",
         "log(mean(exp(x))), without overflow.",
-        [](const ArrayLike& x, const MaybeAxes& axis, const MaybeArray& where, bool keepdims) {
-          return nn::logmeanexp(x, axis_set(axis), where.value_or(none), keepdims);
+        [](const ArrayLike& x, const AxisSet& axis, const ArrayOrNone& where, bool keepdims) {
+          return nn::logmeanexp(x, axis, where, keepdims);
         });
   m.def("standardize",
         "(x: ArrayLike, axis: Axis = -1, mean: ArrayLike | None = None, variance: ArrayLike | None = None, "
@@ -133,14 +116,14 @@ init::Initializer with_fans(const Axes& in_axis, const Axes& out_axis, const Axe
   return Make({in_axis, out_axis, batch_axis}, dtype);
 }
 
-init::Initializer variance_scaling(const ArrayLike& scale, const std::string& mode, const std::string& distribution,
+init::Initializer variance_scaling(const ArrayLike& scale, nb::handle mode, nb::handle distribution,
                                    const Axes& in_axis, const Axes& out_axis, const Axes& batch_axis,
                                    OptionalDType dtype) {
-  return init::variance_scaling(
-      scale, static_cast<init::FanMode>(choice_of("mode", mode, {"fan_in", "fan_out", "fan_avg", "fan_geo_avg"})),
-      static_cast<init::Distribution>(
-          choice_of("distribution", distribution, {"truncated_normal", "normal", "uniform"})),
-      {in_axis, out_axis, batch_axis}, dtype);
+  const auto fan =
+      static_cast<init::FanMode>(choice_among(mode, "mode", {"fan_in", "fan_out", "fan_avg", "fan_geo_avg"}));
+  const auto kind = static_cast<init::Distribution>(
+      choice_among(distribution, "distribution", {"truncated_normal", "normal", "uniform"}));
+  return init::variance_scaling(scale, fan, kind, {in_axis, out_axis, batch_axis}, dtype);
 }
 
 void bind_initializers(Scope& m) {

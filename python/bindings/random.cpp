@@ -2,7 +2,7 @@
 #include "lisse/random.h"
 
 #include "base/format.h"
-#include "bind.h"
+#include "numpy_arguments.h"
 
 namespace lisse::python {
 
@@ -14,11 +14,8 @@ struct Caster<random::SampleShape> {
 template <>
 struct Caster<random::Mode> {
   static random::Mode load(nb::handle object) {
-    const std::string name = object.is_none() ? "low" : to_text(object);
-    if (name == "low") return random::Mode::kLow;
-    if (name == "high") return random::Mode::kHigh;
-    if (name == "highest") return random::Mode::kHighest;
-    throw ValueError(fmt::format("mode must be 'low', 'high' or 'highest', but got {}", repr_of(object)));
+    if (object.is_none()) return random::Mode::kLow;
+    return static_cast<random::Mode>(choice_among(object, "mode", {"low", "high", "highest"}));
   }
 };
 
@@ -86,9 +83,8 @@ void bind_discrete(Scope& m) {
         "(key: ArrayLike, a: ArrayLike, shape: Shape = (), replace: bool = True, p: ArrayLike | None = None, "
         "axis: int = 0, mode: str | None = None) -> Array",
         "Entries of `a` along an axis, with weights p; an integer n stands for arange(n).",
-        [](const ArrayLike& key, const ArrayLike& a, const Shape& shape, bool replace,
-           const std::optional<ArrayLike>& p, int64_t axis,
-           random::Mode mode) { return random::choice(key, a, shape, replace, p.value_or(none), axis, mode); });
+        [](const ArrayLike& key, const ArrayLike& a, const Shape& shape, bool replace, const ArrayOrNone& p,
+           int64_t axis, random::Mode mode) { return random::choice(key, a, shape, replace, p, axis, mode); });
   m.def("categorical",
         "(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: Shape | None = None, replace: bool = True, "
         "mode: str | None = None) -> Array",

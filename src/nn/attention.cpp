@@ -6,7 +6,7 @@
 #include "lisse/lax.h"
 #include "lisse/nn.h"
 #include "lisse/operators.h"
-#include "nn/precision.h"
+#include "numpy/formula.h"
 
 namespace lisse::nn {
 namespace {

@@ -8,7 +8,7 @@
 #include "lisse/nn.h"
 #include "lisse/numpy/shapes.h"
 #include "lisse/operators.h"
-#include "nn/precision.h"
+#include "numpy/formula.h"
 
 namespace lisse::nn {
 namespace {
@@ -19,17 +19,13 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 class Rows {
  public:
   // A null `mask` keeps every element.
-  Rows(std::string_view function, const ArrayType& type, const AxisSet& axis, const Array& mask) {
-    for (const int64_t each : axis.listed().value_or(axis_range(0, type.ndim()))) {
-      axes_.push_back(normalize_axis(each, type, function));
-    }
-    require_axes(axes_, type.ndim(), function);
-    axes_ = sorted(axes_);
+  Rows(std::string_view function, const ArrayType& type, const AxisSet& axis, const Array& mask)
+      : axes_(sorted(resolve_axes(axis, type, function))) {
     if (mask.is_null()) return;
     if (mask.dtype() != bool_) {
       throw DTypeError(fmt::format("{} needs a boolean `where`, but got {}", function, mask.type()));
     }
-    if (broadcast_shapes(type.shape, mask.shape()) != type.shape) {
+    if (!broadcasts_to(mask.shape(), type.shape)) {
       throw ShapeError(fmt::format("{} cannot broadcast `where`, {}, to {}", function, mask.type(), type));
     }
     mask_ = broadcast_to(mask, type.shape);
@@ -77,11 +73,11 @@ struct Exponentials {
 Array normalized(std::string_view function, const ArrayLike& x, const AxisSet& axis, const ArrayLike& where,
                  Array (*finish)(const Rows&, const Exponentials&)) {
   const ElementType result = inexact_element(function, {x});
-  return fused_nullable({x, where}, [&](const Arrays& in) -> Arrays {
+  return fuse_list({x, where}, [&](const Arrays& in) {
     const Rows rows(function, in[0].type(), axis, in[1]);
-    if (in[0].size() == 0) return {cast(in[0], result)};
-    return {cast(finish(rows, {rows, cast(in[0], {working_dtype(result.dtype)})}), result)};
-  })[0];
+    if (in[0].size() == 0) return cast(in[0], result);
+    return cast(finish(rows, {rows, cast(in[0], {working_dtype(result.dtype)})}), result);
+  });
 }
 
 // sum(weights * exp(x)) as total * exp(peak).
@@ -158,28 +154,28 @@ std::pair<Array, Array> logsumexp_with_sign(const ArrayLike& a, const AxisSet& a
 
 Array logmeanexp(const ArrayLike& x, const AxisSet& axis, const ArrayLike& where, bool keepdims) {
   const ElementType result = inexact_element("logmeanexp", {x});
-  return fused_nullable({x, where}, [&](const Arrays& in) -> Arrays {
+  return fuse_list({x, where}, [&](const Arrays& in) {
     const Rows rows("logmeanexp", in[0].type(), axis, in[1]);
     const Array values = cast(in[0], {working_dtype(result.dtype)});
     const ScaledSum sum(rows, values, {});
     const Array means = cast(sum.logarithm(sum.total / rows.count(values)), result);
-    return {keepdims ? means : rows.dropping_axes(means)};
-  })[0];
+    return keepdims ? means : rows.dropping_axes(means);
+  });
 }
 
 Array standardize(const ArrayLike& x, const AxisSet& axis, const StandardizeOptions& options) {
   const ElementType result = inexact_element("standardize", {x, options.mean, options.variance, options.epsilon});
   const ElementType working{working_dtype(result.dtype)};
   const Arrays arguments{x, options.mean, options.variance, cast(options.epsilon, working), options.where};
-  return fused_nullable(arguments, [&](const Arrays& in) -> Arrays {
+  return fuse_list(arguments, [&](const Arrays& in) {
     const Rows rows("standardize", in[0].type(), axis, in[4]);
     const Array values = cast(in[0], working), count = rows.count(values);
     const Array centered = values - (in[1].is_null() ? rows.sum(rows.masked(values, 0)) / count : cast(in[1], working));
     // Centering first keeps the variance's digits when the mean is large.
     const Array variance =
         in[2].is_null() ? rows.sum(lax::square(rows.masked(centered, 0))) / count : cast(in[2], working);
-    return {cast(centered * lax::rsqrt(variance + in[3]), result)};
-  })[0];
+    return cast(centered * lax::rsqrt(variance + in[3]), result);
+  });
 }
 
 Array one_hot(const ArrayLike& x, Dim num_classes, OptionalDType dtype, int64_t axis) {

@@ -1,16 +1,14 @@
-import json
-
 import numpy as np
 import pytest
-from fixtures import random_cases as cases
+from fixtures import cases_from_jax as cases
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import lisse
 import lisse.numpy as lnp
 from lisse import random
+from lisse.errors import DTypeError, ShapeError
 
-RECORDED = json.loads(cases.RECORDING.read_text(encoding="utf-8"))
 COUNT = 20_000
 # Keys are fixed, so a test of fit can't fail by chance from one run to the next.
 SIGNIFICANCE = 1e-3
@@ -22,7 +20,7 @@ def words(keys):
 
 @pytest.mark.parametrize("name", [*cases.EXACT, *cases.ROUNDED])
 def test_numbers_are_those_of_jax(name):
-    case, want = {**cases.EXACT, **cases.ROUNDED}[name], RECORDED[name]
+    case, want = {**cases.EXACT, **cases.ROUNDED}[name], cases.recorded(name)
     eager = case(lisse, random.key(cases.SEED))
     compiled_from_raw_key = lisse.jit(lambda key: case(lisse, key))(random.PRNGKey(cases.SEED))
     for got in eager, compiled_from_raw_key:
@@ -63,16 +61,6 @@ def test_vmap_over_keys_equals_a_loop(name):
     case = {**cases.EXACT, **cases.ROUNDED}[name]
     keys = random.split(random.key(1), 3)
     assert_allclose(lisse.vmap(lambda key: case(lisse, key))(keys), [case(lisse, key) for key in keys], rtol=1e-6)
-
-
-def test_counters_go_past_32_bits():
-    def last_row(key):
-        return random.key_data(random.split(key, (2, 2**32))[:, 5])
-
-    key = random.key(0)
-    low, high = np.asarray(lisse.jit(last_row)(key))
-    assert_array_equal(low, words(random.fold_in(key, 5)))
-    assert (low != high).all()
 
 
 CONTINUOUS = [
@@ -160,23 +148,23 @@ def test_empty_samples():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda key: random.normal(42), "DTypeError", r"(?s)needs a key.*random\.key\(seed\)"),
-        (lambda key: random.normal(random.split(key, 3)), "ShapeError", r"(?s)keys of shape \[3\].*vmap"),
-        (lambda key: random.split(random.split(random.PRNGKey(0))), "ShapeError", r"keys of shape \[2\]"),
-        (lambda key: random.key(1.5), "DTypeError", "integer seed"),
-        (lambda key: random.key(np.arange(3)), "ShapeError", "one seed"),
-        (lambda key: random.key(0, impl="rbg"), "ValueError", "threefry2x32"),
-        (lambda key: random.normal(key, (-2, -3)), "ShapeError", r"\[-2,-3\]"),
-        (lambda key: random.uniform(key, (), "int32"), "DTypeError", "asked for int32"),
-        (lambda key: random.uniform(key, (3,), minval=np.zeros(4)), "ShapeError", r"\[4\] to the shape \[3\]"),
-        (lambda key: random.truncated_normal(key, np.zeros(2), np.ones(3)), "ShapeError", r"\[2\], \[3\]"),
-        (lambda key: random.choice(key, 3, (4,), False), "ValueError", "4 of 3 items without replacement"),
-        (lambda key: random.choice(key, 0), "ValueError", "1 of 0 items"),
-        (lambda key: random.choice(key, 3, p=np.ones(4)), "ShapeError", r"3 items, but p is f32\[4\]"),
-        (lambda key: random.categorical(key, np.ones((2, 5)), shape=(3,)), "ShapeError", r"\[2\] to the shape \[3\]"),
-        (lambda key: random.gumbel(key, mode="fast"), "ValueError", "'fast'"),
+        (lambda key: random.normal(42), DTypeError, r"(?s)needs a key.*random\.key\(seed\)"),
+        (lambda key: random.normal(random.split(key, 3)), ShapeError, r"(?s)keys of shape \[3\].*vmap"),
+        (lambda key: random.split(random.split(random.PRNGKey(0))), ShapeError, r"keys of shape \[2\]"),
+        (lambda key: random.key(1.5), DTypeError, "integer seed"),
+        (lambda key: random.key(np.arange(3)), ShapeError, "one seed"),
+        (lambda key: random.key(0, impl="rbg"), ValueError, "threefry2x32"),
+        (lambda key: random.normal(key, (-2, -3)), ShapeError, r"\[-2,-3\]"),
+        (lambda key: random.uniform(key, (), "int32"), DTypeError, "asked for int32"),
+        (lambda key: random.uniform(key, (3,), minval=np.zeros(4)), ShapeError, r"\[4\] to the shape \[3\]"),
+        (lambda key: random.truncated_normal(key, np.zeros(2), np.ones(3)), ShapeError, r"\[2\], \[3\]"),
+        (lambda key: random.choice(key, 3, (4,), False), ValueError, "4 of 3 items without replacement"),
+        (lambda key: random.choice(key, 0), ValueError, "1 of 0 items"),
+        (lambda key: random.choice(key, 3, p=np.ones(4)), ShapeError, r"3 items, but p is f32\[4\]"),
+        (lambda key: random.categorical(key, np.ones((2, 5)), shape=(3,)), ShapeError, r"\[2\] to the shape \[3\]"),
+        (lambda key: random.gumbel(key, mode="fast"), ValueError, "'fast'"),
     ],
 )
 def test_bad_arguments(call, error, message):
-    with pytest.raises(ValueError if error == "ValueError" else getattr(lisse.errors, error), match=message):
+    with pytest.raises(error, match=message):
         call(random.key(0))

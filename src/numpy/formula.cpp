@@ -1,4 +1,4 @@
-#include "nn/precision.h"
+#include "numpy/formula.h"
 
 #include "base/format.h"
 #include "jit/fused.h"
@@ -19,9 +19,9 @@ ElementType inexact_element(std::string_view function, Span<ArrayLike> operands)
 }
 
 Array fused_inexact(std::string_view function, Span<ArrayLike> operands,
-                    const std::function<Array(const Arrays&)>& formula) {
+                    const std::function<Array(const Arrays&)>& formula, DType least) {
   const ElementType result = inexact_element(function, operands);
-  const ElementType working{working_dtype(result.dtype)};
+  const ElementType working = promote(ElementType{result.dtype}, ElementType{least});
   Arrays arguments;
   // A bare number is converted here, while it still has its full precision.
   for (const ArrayLike& operand : operands) {
