@@ -190,11 +190,11 @@ Array fmin(const ArrayLike& x, const ArrayLike& y) {
 }
 
 Array clip(const ArrayLike& x, const ArrayLike& min, const ArrayLike& max) {
-  ElementType element = x.type().element();
+  ElementType element = own_element(x);
   for (const ArrayLike* operand : {&x, &min, &max}) {
     if (operand->is_null()) continue;
     require_real(*operand, "clip");
-    element = promote(element, operand->type().element());
+    element = promote(element, own_element(*operand));
   }
   // A bare bound beyond the range of an integer dtype, on its own side, bounds nothing.
   const auto bound = [&](const ArrayLike& limit, double side) {
@@ -217,7 +217,7 @@ Array select(Span<Array> conditions, Span<Array> choices, const ArrayLike& other
   if (conditions.size() != choices.size()) {
     throw ValueError(fmt::format("select was given {} conditions but {} choices", conditions.size(), choices.size()));
   }
-  const ElementType element = promote(common_element(choices), otherwise.type().element());
+  const ElementType element = promote(common_element(choices), own_element(otherwise));
   Array result = cast(otherwise, element);
   for (size_t i = conditions.size(); i-- > 0;) result = where(conditions[i], cast(choices[i], element), result);
   return result;

@@ -6,17 +6,19 @@
 
 namespace lisse {
 
+ElementType own_element(const ArrayLike& x) { return x.number() ? x.number()->element() : x.type().element(); }
+
 ElementType common_element(Span<Array> arrays) {
   ElementType element = arrays[0].type().element();
   for (const Array& array : arrays) element = promote(element, array.type().element());
   return element;
 }
 
-ElementType common_element(const Array& a, const Array& b) { return promote(a.type().element(), b.type().element()); }
+ElementType common_element(const ArrayLike& a, const ArrayLike& b) { return promote(own_element(a), own_element(b)); }
 
 ElementType inexact_element(ElementType element) { return {inexact_dtype(element.dtype), element.weak}; }
 
-Array as_inexact(const ArrayLike& x) { return cast(x, inexact_element(x.type().element())); }
+Array as_inexact(const ArrayLike& x) { return cast(x, inexact_element(own_element(x))); }
 
 std::pair<Array, Array> promote_inexact(const ArrayLike& a, const ArrayLike& b) {
   const ElementType element = inexact_element(common_element(a, b));

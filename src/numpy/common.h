@@ -12,9 +12,11 @@
 
 namespace lisse {
 
+// The type of x in a promotion. A bare integer has the default width, even one so large that it is held in 64 bits.
+ElementType own_element(const ArrayLike& x);
 // The type that all of `arrays` promote to. There must be at least one.
 ElementType common_element(Span<Array> arrays);
-ElementType common_element(const Array& a, const Array& b);
+ElementType common_element(const ArrayLike& a, const ArrayLike& b);
 // Integers and bools become floats.
 ElementType inexact_element(ElementType element);
 Array as_inexact(const ArrayLike& x);

@@ -31,8 +31,8 @@ Array filled_with(const Shape& shape, const ArrayLike& value, ElementType elemen
   return filled(shape, value, element);
 }
 
-ElementType named_or_own(OptionalDType dtype, const Array& x) {
-  return dtype ? ElementType{*dtype} : x.type().element();
+ElementType named_or_own(OptionalDType dtype, const ArrayLike& x) {
+  return dtype ? ElementType{*dtype} : own_element(x);
 }
 
 // The bits of a real array as unsigned integers of another width. The lowest bits come first in memory.
@@ -191,7 +191,7 @@ Array arange(const Scalar& start, const Scalar& stop, const Scalar& step, Option
   const int64_t count = count_steps(start, stop, step);
   if (count == 0) return zeros({0}, result);
   const double last = start.real() + static_cast<double>(count - 1) * step.real();
-  if (!start.fits(result) || (itemsize(result) < 8 && !Scalar(last).fits(result))) {
+  if (!start.fits(result) || (!stop.fits(result) && !Scalar(last).fits(result))) {
     throw OverflowError(fmt::format("arange's values from {} to {} don't fit in {}", start, last, result));
   }
   if (!start.is_nonzero() && step.real() == 1 && (is_integer(result) || is_floating(result))) {

@@ -198,7 +198,7 @@ std::pair<Array, Array> histogram(const ArrayLike& x, const Bins& bins, const Ar
   require_weights(weights, x.shape(), "histogram");
   const auto [counts, edges] =
       histogramdd(reshape(x, {x.size(), 1}), {&bins, 1}, weights.is_null() ? Array() : ravel(weights), density);
-  return {counts, edges[0]};
+  return {astype(counts, common_element(counts, edges[0]).dtype), edges[0]};
 }
 
 std::pair<Array, Arrays> histogramdd(const ArrayLike& points, Span<Bins> bins, const ArrayLike& weights, bool density) {
@@ -216,10 +216,8 @@ std::pair<Array, Arrays> histogramdd(const ArrayLike& points, Span<Bins> bins, c
     shape.push_back(edge.size() - 1);
     cell.emplace_back(searchsorted(edge, coordinate, Side::kRight) - where(coordinate == edge[-1], 2, 1));
   }
-  // Counting in integers stays exact past the 2 ** 24 at which a float32 stops growing.
   const Array amounts = weights.is_null() ? ones({}, index_dtype(points.dim(0))) : Array(weights);
-  Array counts = astype(at(zeros(shape, amounts.dtype()), cell).add(amounts, kDropOutside),
-                        promote(edges[0].type().element(), amounts.type().element()).dtype);
+  Array counts = at(zeros(shape, amounts.dtype()), cell).add(amounts, kDropOutside);
   if (density) {
     counts = counts / sum(counts);
     for (int64_t axis = 0; axis < counts.ndim(); ++axis) {

@@ -53,7 +53,7 @@ Array histogram_bin_edges(const ArrayLike& x, const Bins& bins = {});
 // The count in each bin, and the edges. The last bin includes its upper edge.
 std::pair<Array, Array> histogram(const ArrayLike& x, const Bins& bins = {}, const ArrayLike& weights = none,
                                   bool density = false);
-// The same for `points` of shape [count, dimensions], with bins for each dimension.
+// The same for `points` of shape [count, dimensions], with bins for each dimension. These counts are integers.
 std::pair<Array, Arrays> histogramdd(const ArrayLike& points, Span<Bins> bins, const ArrayLike& weights = none,
                                      bool density = false);
 

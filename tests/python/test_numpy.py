@@ -1,0 +1,221 @@
+"""What the table of operations doesn't show of lisse.numpy: types, edge points, files and counts of kernels."""
+
+import io
+
+import numpy as np
+import pytest
+
+import lisse
+import lisse.numpy as lnp
+
+
+def assert_same(got, want):
+    np.testing.assert_array_equal(np.asarray(got), want)
+
+
+def test_weak_types_follow_bare_numbers():
+    weak = [
+        lnp.sin(1),
+        lnp.full(3, 2.0),
+        lnp.where(True, 1.0, 2),
+        lnp.zeros_like(1.0),
+        lnp.asarray(2) ** 2,
+        lnp.maximum(1, 2.0),
+    ]
+    strong = [
+        lnp.sum(1.0),
+        lnp.ones(3),
+        lnp.array([1.0]),
+        lnp.asarray(1.0, "float32"),
+        lnp.linspace(0, 1),
+        lnp.arange(3),
+    ]
+    assert [x.weak_type for x in weak] == [True] * len(weak)
+    assert [x.weak_type for x in strong] == [False] * len(strong)
+
+
+def test_bare_numbers_keep_their_precision_in_float64():
+    x = lnp.zeros(2, "float64")
+    for result in (
+        lnp.maximum(x, 0.1),
+        lnp.where(False, x, 0.1),
+        x.at[:].set(0.1),
+        lnp.full_like(x, 0.1),
+        x.clip(0.1),
+        x.sum(initial=0.1),
+    ):
+        assert np.asarray(result).ravel()[0] == 0.1
+
+
+def test_logarithms_and_powers_are_exact_at_whole_exponents():
+    exponents = np.arange(-126, 128, dtype=np.float32)
+    assert_same(lnp.exp2(exponents), 2**exponents)
+    assert_same(lnp.log2(2**exponents), exponents)
+    assert_same(lnp.log10(10 ** np.arange(10)), np.arange(10))
+
+
+def test_linspace_hits_its_ends_and_its_middle():
+    assert_same(lnp.linspace(-0.7, 0.7, 201)[::100], np.float32([-0.7, 0, 0.7]))
+
+
+def test_remainders_give_zero_the_sign_of_the_divisor():
+    x, y = np.float32([4, -4, 4, -4]), np.float32([2, 2, -2, -2])
+    assert_same(np.signbit(lnp.remainder(x, y)), np.signbit(y))
+
+
+@pytest.mark.parametrize(
+    ("function", "point", "slope"),
+    [
+        (lambda x: lnp.linalg.norm(x * lnp.ones(3)) ** 2, 0.0, 0.0),
+        (lambda x: lnp.hypot(x, x), 0.0, 0.0),
+        (lambda x: x ** lnp.asarray(0), 0.0, 0.0),
+        (lambda x: x**1.0, 0.0, 1.0),
+        (lambda y: 0.0**y, 2.0, 0.0),
+        (lnp.sinc, 0.0, 0.0),
+        (lambda x: lnp.maximum(x, 0), 0.0, 0.5),
+        (lambda x: lnp.clip(x, 0, 1), 2.0, 0.0),
+        (lambda x: x % 2, 4.0, 1.0),
+        (lambda x: lnp.stack([x, 1.0]).max(), 1.0, 0.5),
+        (lambda x: lnp.nansum(lnp.stack([x, lnp.nan])), 1.0, 1.0),
+        (lambda x: lnp.piecewise(x, [x > 0], [lnp.sqrt, lambda v: -v]), -1.0, -1.0),
+    ],
+)
+def test_gradients_at_edge_points(function, point, slope):
+    assert lisse.grad(function)(point) == slope
+
+
+def test_nanargmax_of_nothing_but_nans_is_minus_one():
+    assert_same(lnp.nanargmax(np.array([[np.nan, np.nan], [np.nan, -np.inf]]), 1), [-1, 1])
+
+
+def test_index_mode_jax_restores_the_silent_rules():
+    x, i = lnp.arange(1.0, 4.0), lnp.array([1, 7])
+    lisse.config.update("index_mode", "jax")
+    try:
+        assert_same(x[i], [2, 3])
+        assert_same(x[7], 3)
+        assert_same(lnp.take(x, i), [2, np.nan])
+        assert_same(lnp.take_along_axis(x, i, 0), [2, np.nan])
+        assert_same(x.at[i].set(0), [1, 0, 3])
+        assert_same(x.at[7].add(1), [1, 2, 3])
+    finally:
+        lisse.config.update("index_mode", "error")
+    with pytest.raises(IndexError):
+        x[i]
+
+
+def test_an_index_error_names_the_users_line():
+    def lookup(x, i):
+        return x[i]
+
+    with pytest.raises(IndexError, match=rf"test_numpy.py:{lookup.__code__.co_firstlineno + 1}\b"):
+        lisse.jit(lookup)(lnp.ones(3), 3)
+
+
+def test_a_traced_mask_cannot_set_a_shape():
+    with pytest.raises(lisse.errors.ConcretizationError):
+        lisse.vmap(lambda x: x[x > 0])(lnp.ones((2, 3)))
+
+
+def test_keys_can_be_indexed_and_joined():
+    keys = lisse.random.split(lisse.random.key(0), 4)
+    words = np.asarray(lisse.random.key_data(keys))
+    moved = lnp.stack([keys[lnp.array([3, 0])], keys.at[1].set(keys[2])[:2]]).T
+    assert_same(lisse.random.key_data(moved), words[[[3, 0], [0, 2]]])
+
+
+def test_a_new_batch_size_compiles_nothing():
+    def work(size):
+        x, ids = lnp.ones((size, 40)), lnp.arange(size) % 40
+        picked = lnp.take_along_axis(x, ids[:, None], 1)
+        return (
+            x.mean(0),
+            x.var(1),
+            picked,
+            x[ids % size],
+            x.at[ids % size].add(1),
+            x[1:],
+            lnp.linalg.norm(x, axis=1),
+            lnp.tril(x),
+        )
+
+    work(33)
+    before = lisse.stats().kernels_compiled
+    for size in (41, 57, 100):
+        work(size)
+    assert lisse.stats().kernels_compiled == before
+
+
+def test_einsum_contracts_in_the_cheapest_order():
+    matrix, vector = lnp.ones((50, 50)), lnp.ones(50)
+    assert lnp.einsum_path("ij,jk,k", matrix, matrix, vector)[0] == [(1, 2), (0, 1)]
+    assert lnp.einsum_path("i,ij,jk", vector, matrix, matrix)[0] == [(0, 1), (0, 1)]
+    # From the left, this chain would start with a table of a million million elements.
+    long = lnp.ones(1 << 20)
+    assert lnp.einsum("i,j,i,j", long, long, long, long) == 2.0**40
+
+
+def test_products_accumulate_in_the_preferred_type():
+    x = lnp.full(100, 100, "int8")
+    assert lnp.dot(x, x, preferred_element_type="int32") == 100**3
+    assert lnp.einsum("i,i", x, x, preferred_element_type="int32") == 100**3
+
+
+def test_a_copy_outlives_the_donation_of_its_original():
+    x = lnp.arange(3.0)
+    copies = lnp.array(x), x.copy(), x.astype("float32", copy=True)
+    lisse.jit(lambda v: v + 1, donate_argnums=0)(x)
+    for copy in copies:
+        assert_same(copy, [0, 1, 2])
+
+
+def test_questions_about_types():
+    x = lnp.ones((2, 3))
+    assert (lnp.shape(x), lnp.ndim([[1]]), lnp.size(x), lnp.size(x, -1)) == ((2, 3), 2, 6, 3)
+    assert lnp.broadcast_shapes((2, 1), 3, ()) == (2, 3)
+    assert [lnp.isscalar(each) for each in (1, x[0, 0], x, [1])] == [True, True, False, False]
+    assert [lnp.iscomplexobj(1j), lnp.iscomplexobj([1.0]), lnp.isrealobj(x)] == [True, False, True]
+    assert lnp.isdtype(lnp.bfloat16, "real floating") and lnp.isdtype(x.dtype, ("bool", lnp.float32))
+    assert not lnp.isdtype(lnp.bool, "numeric")
+    assert lnp.can_cast(lnp.int8, lnp.int32) and not lnp.can_cast(x, lnp.int32)
+    assert (lnp.array_str(x[0]), lnp.array_repr(lnp.arange(2))) == ("[1. 1. 1.]", "array([0, 1], dtype=int32)")
+
+
+def test_the_array_api_namespace():
+    assert lnp.ones(1).__array_namespace__() is lnp
+    with pytest.raises(ValueError, match="2099"):
+        lnp.ones(1).__array_namespace__(api_version="2099.12")
+    info = lnp.__array_namespace_info__()
+    assert info.default_dtypes()["real floating"] == lnp.float32
+    assert list(info.dtypes(kind="complex floating")) == ["complex64", "complex128"]
+
+
+def test_arrays_from_host_data(tmp_path):
+    values = np.arange(3, dtype=np.int16)
+    values.tofile(tmp_path / "raw")
+    read = (
+        lnp.frombuffer(values.tobytes(), "int16"),
+        lnp.fromfile(tmp_path / "raw", "int16"),
+        lnp.fromiter(range(3), "int16"),
+    )
+    for x in (*read, lnp.fromstring("0, 1, 2", "int16", sep=","), lnp.from_dlpack(values)):
+        assert x.dtype == np.int16
+        assert_same(x, values)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_saved_arrays_load_again(tmp_path, dtype):
+    x, stream = lnp.arange(6, dtype=dtype).reshape(2, 3), io.BytesIO()
+    lnp.save(tmp_path / "é x", x)
+    lnp.save(stream, x)
+    for loaded in (lnp.load(tmp_path / "é x.npy"), lnp.load(io.BytesIO(stream.getvalue()))):
+        assert loaded.dtype == x.dtype and lnp.array_equal(loaded, x)
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path):
+    lnp.savez(tmp_path / "kept", x=lnp.ones(2))
+    with pytest.raises(ValueError):
+        lnp.savez(tmp_path / "kept", x=[[1], [2, 3]])
+    assert [path.name for path in tmp_path.iterdir()] == ["kept.npz"]
+    with lnp.load(tmp_path / "kept.npz") as archive:
+        assert_same(archive["x"], [1, 1])
