@@ -27,7 +27,7 @@ class DiskCache : public ::testing::Test {
  protected:
   std::vector<std::string> files() const {
     std::vector<std::string> names;
-    DIR* listing = opendir(folder.path().c_str());
+    DIR* listing = opendir(folder_.path().c_str());
     while (const dirent* item = readdir(listing)) {
       if (item->d_name[0] != '.') names.emplace_back(item->d_name);
     }
@@ -39,26 +39,26 @@ class DiskCache : public ::testing::Test {
     for (const std::string& name : files()) {
       const time_t then = status_of(name).st_mtime - time_t{3600} * hours;
       const utimbuf times = {then, then};
-      utime((folder / name).c_str(), &times);
+      utime((folder_ / name).c_str(), &times);
     }
   }
 
   struct stat status_of(const std::string& name) const {
     struct stat status{};
-    stat((folder / name).c_str(), &status);
+    stat((folder_ / name).c_str(), &status);
     return status;
   }
 
-  sandbox::TemporaryFolder folder;
-  sandbox::ScopedVariable setting{"LISSE_CACHE_DIR", folder.path()};
+  sandbox::TemporaryFolder folder_;
+  sandbox::ScopedVariable setting_{"LISSE_CACHE_DIR", folder_.path()};
 };
 
 TEST_F(DiskCache, ReadsAndWritesVersion1) {
   EXPECT_FALSE(load_cached_object("key"));
   store_cached_object("key", "machine code");
   EXPECT_EQ(files(), std::vector<std::string>{kName});
-  EXPECT_EQ(folder.read(kName), kFixture);
-  folder.write(kName, kFixture);
+  EXPECT_EQ(folder_.read(kName), kFixture);
+  folder_.write(kName, kFixture);
   EXPECT_EQ(load_cached_object("key"), "machine code");
   EXPECT_FALSE(load_cached_object("other key"));
 }
@@ -68,7 +68,7 @@ TEST_F(DiskCache, DamageReadsAsMissingAndIsReplaced) {
     std::string flipped = kFixture;
     flipped[at] ^= 2;
     for (const std::string& damaged : {flipped, kFixture.substr(0, at), kFixture + "x"}) {
-      folder.write(kName, damaged);
+      folder_.write(kName, damaged);
       ASSERT_FALSE(load_cached_object("key")) << at;
     }
   }
@@ -77,25 +77,25 @@ TEST_F(DiskCache, DamageReadsAsMissingAndIsReplaced) {
 }
 
 TEST_F(DiskCache, IgnoresWhatIsNotAPrivateFile) {
-  folder.write(kName, kFixture);
-  chmod((folder / kName).c_str(), 0666);
+  folder_.write(kName, kFixture);
+  chmod((folder_ / kName).c_str(), 0666);
   EXPECT_FALSE(load_cached_object("key"));
-  unlink((folder / kName).c_str());
-  ASSERT_EQ(mkfifo((folder / kName).c_str(), 0600), 0);
+  unlink((folder_ / kName).c_str());
+  ASSERT_EQ(mkfifo((folder_ / kName).c_str(), 0600), 0);
   EXPECT_FALSE(load_cached_object("key"));
 }
 
 TEST_F(DiskCache, AnUnusableFolderCostsOnlyTime) {
-  folder.write("file", "");
-  const sandbox::ScopedVariable under_a_file("LISSE_CACHE_DIR", folder / "file/cache");
+  folder_.write("file", "");
+  const sandbox::ScopedVariable under_a_file("LISSE_CACHE_DIR", folder_ / "file/cache");
   store_cached_object("key", "machine code");
   prune_cached_objects(0);
   EXPECT_FALSE(load_cached_object("key"));
 }
 
 TEST_F(DiskCache, FallsBackOnXdgThenHome) {
-  const sandbox::ScopedVariable unset("LISSE_CACHE_DIR", std::nullopt), home("HOME", folder / "home");
-  for (const std::string& base : {folder / "xdg", std::string("relative")}) {
+  const sandbox::ScopedVariable unset("LISSE_CACHE_DIR", std::nullopt), home("HOME", folder_ / "home");
+  for (const std::string& base : {folder_ / "xdg", std::string("relative")}) {
     const sandbox::ScopedVariable xdg("XDG_CACHE_HOME", base);
     store_cached_object("key", "machine code");
   }
@@ -138,12 +138,12 @@ TEST_F(DiskCache, PrunesTheLeastRecentlyUsed) {
 TEST_F(DiskCache, PrunesOnlyItsOwnFiles) {
   const std::string stale = kName + std::string(".tmpAAAAAA"), in_use = kName + std::string(".tmpBBBBBB");
   const std::string backup = kName + std::string(".bak");
-  for (const std::string& name : {stale, backup, std::string("notes.kernel")}) folder.write(name, "text");
+  for (const std::string& name : {stale, backup, std::string("notes.kernel")}) folder_.write(name, "text");
   age_all_files(2);
-  folder.write(in_use, "text");
+  folder_.write(in_use, "text");
   prune_cached_objects(0);
-  EXPECT_FALSE(folder.has(stale));
-  EXPECT_TRUE(folder.has(in_use) && folder.has(backup) && folder.has("notes.kernel"));
+  EXPECT_FALSE(folder_.has(stale));
+  EXPECT_TRUE(folder_.has(in_use) && folder_.has(backup) && folder_.has("notes.kernel"));
 }
 
 }  // namespace
