@@ -46,6 +46,7 @@ struct VmapOptions {
   std::function<std::vector<MappedAxis>()> out_axes;   // one for each result; asked for after f has run
   std::optional<Dim> axis_size{};                      // needed only if no argument is mapped
   std::function<std::string(size_t)> argument_name{};  // for errors
+  std::string axis_name{};                             // for lisse/collectives.h
 };
 Arrays vmap(const Function& f, const Arrays& arguments, const VmapOptions& options);
 

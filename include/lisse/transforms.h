@@ -242,6 +242,7 @@ struct VmapOptions {
   MappedAxes in_axes = 0;          // over the list of arguments
   MappedAxes out_axes = 0;         // over the result
   std::optional<Dim> axis_size{};  // needed only if no argument is mapped
+  std::string axis_name{};         // for lisse/collectives.h
 };
 
 // What vmap returns.
@@ -259,7 +260,8 @@ class Vmap : public detail::Transformed<Vmap<F>> {
         .in_axes = options_.in_axes.of_leaves(x.structure, "vmap's in_axes"),
         .out_axes = [&] { return options_.out_axes.of_leaves(function.output(), "vmap's out_axes"); },
         .axis_size = options_.axis_size,
-        .argument_name = [&](size_t leaf) { return detail::argument_name(x.structure, leaf); }};
+        .argument_name = [&](size_t leaf) { return detail::argument_name(x.structure, leaf); },
+        .axis_name = options_.axis_name};
     return function.rebuild(flat::vmap(function.on_leaves(), x.leaves, options));
   }
 

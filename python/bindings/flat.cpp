@@ -1,29 +1,8 @@
 // The transforms of lisse/flat.h, on Python functions from a list of arrays to a list of arrays.
-#include "lisse/flat.h"
-
-#include "bind.h"
+#include "flat.h"
 
 namespace lisse::python {
 
-// These borrow the Python function, which outlives the call that is given it.
-template <>
-struct Caster<flat::Function> {
-  static flat::Function load(nb::handle function) {
-    return [function](const Arrays& arguments) { return to_arrays(function(to_list(arguments))); };
-  }
-};
-
-template <>
-struct Caster<ArrayType> {
-  static ArrayType load(nb::handle object) { return to_array_type(object); }
-  static nb::object dump(const ArrayType& type) {
-    return nb::make_tuple(to_python(type.shape), to_python(type.dtype), type.weak);
-  }
-};
-
-namespace {
-
-// None stands for zeros. A bare number takes the dtype of the array that it belongs to.
 Arrays to_tangents(const nb::list& tangents, const std::vector<DType>& dtypes) {
   Arrays arrays;
   for (const nb::handle tangent : to_tuple(tangents)) {
@@ -40,18 +19,21 @@ std::vector<DType> dtypes_of(const Arrays& arrays) {
   return dtypes;
 }
 
+namespace {
+
 struct LinearMap {
   flat::Function apply;
   std::vector<DType> input_dtypes;
 };
 
 Arrays vmap(const flat::Function& f, const Arrays& arguments, std::vector<flat::MappedAxis> in_axes,
-            nb::handle out_axes, std::optional<Dim> axis_size, nb::handle argument_name) {
+            nb::handle out_axes, std::optional<Dim> axis_size, nb::handle argument_name, const std::string& axis_name) {
   return flat::vmap(f, arguments,
                     {.in_axes = std::move(in_axes),
                      .out_axes = [&] { return Caster<std::vector<flat::MappedAxis>>::load(out_axes()); },
                      .axis_size = axis_size,
-                     .argument_name = [&](size_t i) { return to_text(argument_name(i)); }});
+                     .argument_name = [&](size_t i) { return to_text(argument_name(i)); },
+                     .axis_name = axis_name});
 }
 
 const Registration registration("flat", [](Scope& m) {
@@ -91,8 +73,8 @@ const Registration registration("flat", [](Scope& m) {
         });
   m.def("vmap",
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Array], in_axes: list[int | None], "
-        "out_axes: Callable[[], list[int | None]], axis_size: int | None, argument_name: Callable[[int], str]) "
-        "-> list[Array]",
+        "out_axes: Callable[[], list[int | None]], axis_size: int | None, argument_name: Callable[[int], str], "
+        "axis_name: str) -> list[Array]",
         "The results of f, mapped over an axis.", vmap);
   m.def("eval_shape",
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> list[tuple[tuple[int, ...], DType, bool]]",

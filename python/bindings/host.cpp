@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/context.h"
+#include "base/user_code.h"
 #include "setup.h"
 
 namespace lisse::python {
@@ -94,6 +95,10 @@ void install_host_hooks() {
   main_thread = nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
   set_host_hooks({user_location, release_lock, acquire_lock, poll_interrupt});
+  set_interrupt_test([](const std::exception& error) {
+    const auto* raised = dynamic_cast<const nb::python_error*>(&error);
+    return raised != nullptr && !raised->matches(PyExc_Exception);
+  });
 }
 
 }  // namespace lisse::python

@@ -28,6 +28,7 @@ from lisse._stats import Stats, stats
 from lisse._transforms.abstract import ShapeDtypeStruct, eval_shape, make_graph
 from lisse._transforms.autodiff import grad, jvp, linearize, value_and_grad, vjp
 from lisse._transforms.batching import vmap
+from lisse._transforms.custom_derivatives import custom_jvp, custom_vjp
 from lisse._transforms.jit import jit
 
 __version__: str = _core.version
@@ -38,6 +39,8 @@ __all__ = [
     "Stats",
     "block_until_ready",
     "config",
+    "custom_jvp",
+    "custom_vjp",
     "device_get",
     "device_put",
     "dlpack",

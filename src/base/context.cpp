@@ -6,16 +6,19 @@
 
 #include "base/fork.h"
 #include "base/format.h"
+#include "base/user_code.h"
 
 namespace lisse {
 namespace {
 
 HostHooks host;
+bool (*interrupt_test)(const std::exception&) = nullptr;
 
 thread_local Location noted;
 thread_local Location imposed;
 thread_local const TransformScope* innermost_transform = nullptr;
 thread_local bool host_lock_released = false;
+thread_local void* host_lock_token = nullptr;
 
 }  // namespace
 
@@ -62,7 +65,7 @@ void poll_interrupt() {
 
 BlockingScope::BlockingScope(bool release) {
   if (!release || host.release_lock == nullptr || host_lock_released) return;
-  token_ = host.release_lock();
+  token_ = host_lock_token = host.release_lock();
   released_ = host_lock_released = true;
 }
 
@@ -71,5 +74,19 @@ BlockingScope::~BlockingScope() {
   host_lock_released = false;
   host.acquire_lock(token_);
 }
+
+HostLockScope::HostLockScope() : reacquired_(std::exchange(host_lock_released, false)) {
+  if (reacquired_) host.acquire_lock(host_lock_token);
+}
+
+HostLockScope::~HostLockScope() {
+  if (!reacquired_) return;
+  host_lock_token = host.release_lock();
+  host_lock_released = true;
+}
+
+void set_interrupt_test(bool (*test)(const std::exception&)) { interrupt_test = test; }
+
+bool is_interrupt(const std::exception& error) { return interrupt_test != nullptr && interrupt_test(error); }
 
 }  // namespace lisse

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "ir/substitution.h"
 
 namespace lisse {
 namespace {
@@ -34,7 +35,8 @@ TraceScope::~TraceScope() { innermost = outer_; }
 
 void require_usable(const Array& array) {
   array.type();  // throws for a null array
-  if (const Trace* trace = array.state()->trace(); trace != nullptr && trace->has_ended()) trace->throw_escaped(array);
+  const Trace* trace = array.state()->trace();
+  if (trace != nullptr && trace->has_ended() && !Substitution::covers(array)) trace->throw_escaped(array);
 }
 
 }  // namespace lisse

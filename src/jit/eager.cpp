@@ -51,6 +51,7 @@ class EagerTrace final : public Trace {
     // A call keeps its code in its own graph, so that both go when the jitted function does.
     if (op.lowering() == Lowering::kInlined) {
       if (const auto* call = op.as<Call>()) return run(executable_of(call->body(), {}, op.name()), in);
+      if (const auto* inlined = op.as<InlinedPrimitive>()) return inlined->expand(in);
     }
     // An effect reports its line, which the structure includes.
     if (op.has_effect()) return run_by_structure(graph_of(op, in), in, op.name());

@@ -7,6 +7,7 @@
 #include "jit/bounded_cache.h"
 #include "jit/run.h"
 #include "lisse/flat.h"
+#include "transforms/batch.h"
 #include "transforms/call.h"
 #include "transforms/masks.h"
 
@@ -21,11 +22,12 @@ struct TracedCall {
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (graph->type(graph->inputs()[i]) != arguments[i].type()) return false;
     }
-    return signature == other;
+    return axes == named_axes() && signature == other;
   }
 
   TreeDef signature;
   uint32_t settings = 0;
+  std::vector<NamedAxis> axes;  // a trace may have used their sizes
   GraphPtr graph;
   std::shared_ptr<const void> structure;
   mutable std::atomic<const Executable*> executable{nullptr};  // a shortcut to what the graph keeps
@@ -68,6 +70,7 @@ JitCache::Result JitCache::call(const TracedFunction& f, const TreeDef& signatur
       return {lisse::call(staged.graph, concatenated(arguments, staged.captured)), made->structure};
     made->signature = signature;
     made->settings = settings;
+    made->axes = named_axes();
     made->graph = staged.graph;
     state_->calls.insert(hash, traced = made);
   }

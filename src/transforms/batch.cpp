@@ -1,5 +1,7 @@
 #include "transforms/batch.h"
 
+#include <algorithm>
+
 #include "ir/stage.h"
 #include "primitives/rules.h"
 #include "transforms/masks.h"
@@ -19,15 +21,48 @@ class BatchTracer final : public Tracer {
   const Array batch;
 };
 
+thread_local const std::string* rule_axis = nullptr;
+
+class RuleScope {
+ public:
+  explicit RuleScope(const std::string& axis) : outer_(std::exchange(rule_axis, &axis)) {}
+  RuleScope(const RuleScope&) = delete;
+  RuleScope& operator=(const RuleScope&) = delete;
+  ~RuleScope() { rule_axis = outer_; }
+
+ private:
+  const std::string* outer_;
+};
+
+// Whether the operation is a collective over the axis, or holds one.
+bool uses_axis(const Primitive& op, const std::string& axis) {
+  if (op.as<GraphPrimitive>() == nullptr) return false;
+  if (const auto* collective = op.as<Collective>()) return collective->axis() == axis;
+  const Attributes attributes = op.attributes();
+  return std::any_of(attributes.items().begin(), attributes.items().end(), [&](const Attribute& attribute) {
+    const auto* graph = std::get_if<GraphPtr>(&attribute.value);
+    return graph != nullptr && *(*graph)->derived<bool>("uses axis " + axis, [&] {
+      const std::vector<Node>& nodes = (*graph)->nodes();
+      return std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return uses_axis(*node.op, axis); });
+    });
+  });
+}
+
 class BatchTrace final : public Trace {
  public:
-  BatchTrace(const char* name, Dim size) : Trace(name), size_(size) {}
+  BatchTrace(const char* name, Dim size, std::string axis) : Trace(name), size_(size), axis_(std::move(axis)) {}
+  Dim size() const { return size_; }
+  const std::string& axis() const { return axis_; }
 
   Arrays process(const Primitive& op, Inputs in) override {
     const TraceScope scope(*parent());
     const Batched operands = unwrap(in);
-    if (count_set(operands.mapped) == 0) return op.bind(in);
+    const bool is_named = !axis_.empty() && uses_axis(op, axis_);
+    if (count_set(operands.mapped) == 0 && !is_named) return op.bind(in);
     op.infer(types_of(in));  // so that an error gives the shapes of one example, as the user sees them
+    if (const auto* collective = is_named ? op.as<Collective>() : nullptr)
+      return wrap(collective->across(operands, size_));
+    const RuleScope rule(axis_);
     if (const std::optional<Batched> results = op.batch(operands.values, operands.mapped, size_)) return wrap(*results);
     const Arrays results = op.batched(size_)->bind(map_also(operands, Mask(in.size(), true), size_).values);
     return wrap({results, Mask(results.size(), true)});
@@ -53,19 +88,34 @@ class BatchTrace final : public Trace {
 
  private:
   Dim size_;
+  std::string axis_;
 };
 
 }  // namespace
 
-Batched run_batched(const flat::Function& f, const Batched& arguments, Dim size, const char* name) {
-  const auto trace = std::make_shared<BatchTrace>(name, size);
+std::string axis_of_rule() { return rule_axis != nullptr ? *rule_axis : ""; }
+
+std::vector<NamedAxis> named_axes() {
+  std::vector<NamedAxis> axes;
+  for (const Trace* trace = &current_trace(); trace->parent() != nullptr; trace = trace->parent()) {
+    const auto* batch = dynamic_cast<const BatchTrace*>(trace);
+    if (batch != nullptr && !batch->axis().empty()) axes.push_back({batch->axis(), batch->size()});
+  }
+  return axes;
+}
+
+Batched run_batched(const flat::Function& f, const Batched& arguments, Dim size, const char* name,
+                    const std::string& axis) {
+  const auto trace = std::make_shared<BatchTrace>(name, size, axis);
   const TraceRun run(*trace);
   return trace->unwrap(f(trace->wrap(arguments)));
 }
 
 std::shared_ptr<const BatchedGraph> batch_graph(const Graph& graph, const Mask& mapped_inputs, Dim size,
                                                 const Mask& forced) {
-  return graph.derived<BatchedGraph>("vmap " + to_string(size) + to_string(mapped_inputs) + to_string(forced), [&] {
+  const std::string key =
+      "vmap " + to_string(size) + to_string(mapped_inputs) + to_string(forced) + " " + axis_of_rule();
+  return graph.derived<BatchedGraph>(key, [&] {
     std::vector<ArrayType> types = graph.types(graph.inputs());
     for (size_t i = 0; i < types.size(); ++i) {
       if (mapped_inputs[i]) types[i].shape = with_leading(size, types[i].shape);

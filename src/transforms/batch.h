@@ -3,12 +3,37 @@
 
 #include "ir/graph.h"
 #include "lisse/flat.h"
+#include "transforms/call.h"
 
 namespace lisse {
 
+// Inside a vmap rule, the name of the axis that it maps. It is empty if the axis has none.
+std::string axis_of_rule();
+
 // f on each position of the leading axis, of `size`, of the mapped arguments. A result that doesn't depend on them
 // isn't mapped. `name` is the transform, for errors.
-Batched run_batched(const flat::Function& f, const Batched& arguments, Dim size, const char* name = nullptr);
+Batched run_batched(const flat::Function& f, const Batched& arguments, Dim size, const char* name = nullptr,
+                    const std::string& axis = axis_of_rule());
+
+// An operation on the examples of the vmap that has a name. Any other vmap treats it as it does all operations.
+class Collective : public InlinedPrimitive {
+ public:
+  explicit Collective(std::string axis) : axis_(std::move(axis)) {}
+  const std::string& axis() const { return axis_; }
+  // Like batch(), but for the named vmap, which asks even if no operand is mapped.
+  virtual Batched across(const Batched& in, Dim size) const = 0;
+
+ private:
+  std::string axis_;
+};
+
+struct NamedAxis {
+  std::string name;
+  Dim size;
+  friend bool operator==(const NamedAxis&, const NamedAxis&) = default;
+};
+// Those of the enclosing vmaps, innermost first.
+std::vector<NamedAxis> named_axes();
 
 struct BatchedGraph {
   GraphPtr graph;

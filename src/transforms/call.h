@@ -17,6 +17,13 @@ class GraphPrimitive : public Primitive {
   void require_inputs(const Graph& graph, Types in) const;
 };
 
+// An operation that matters only to the transforms. It runs, and is compiled, as the operations that expand() binds.
+class InlinedPrimitive : public GraphPrimitive {
+ public:
+  virtual Arrays expand(Inputs in) const = 0;
+  Lowering lowering() const final { return Lowering::kInlined; }
+};
+
 class Call final : public GraphPrimitive {
  public:
   explicit Call(GraphPtr body) : body_(std::move(body)) {}

@@ -8,37 +8,11 @@
 #include "transforms/jvp.h"
 #include "transforms/masks.h"
 #include "transforms/split.h"
+#include "transforms/tangents.h"
 #include "transforms/transpose.h"
 
 namespace lisse::flat {
 namespace {
-
-// Tangents or cotangents for values of `types`, with those of integers made null. A weak one takes its value's dtype.
-Arrays checked(Inputs tangents, Types types, const char* what) {
-  if (tangents.size() != types.size()) {
-    throw TreeError(fmt::format("{} values need as many {}s, but got {}", types.size(), what, tangents.size()));
-  }
-  Arrays results(types.size());
-  for (size_t i = 0; i < types.size(); ++i) {
-    const Array& tangent = tangents[i];
-    if (tangent.is_null() || !is_inexact(types[i].dtype)) continue;
-    const auto mismatch = [&] {
-      return fmt::format("a {} must have the type of its value, {}, but got {}", what, types[i], tangent.type());
-    };
-    if (tangent.shape() != types[i].shape) throw ShapeError(mismatch());
-    const bool adapts = tangent.weak() && promote(tangent.type().element(), {types[i].dtype}).dtype == types[i].dtype;
-    if (tangent.dtype() != types[i].dtype && !adapts) throw DTypeError(mismatch());
-    results[i] = tangent.dtype() == types[i].dtype ? tangent : cast(tangent, types[i].element());
-  }
-  return results;
-}
-
-Arrays instantiated(Inputs tangents, Types types) {
-  Arrays results;
-  results.reserve(types.size());
-  for (size_t i = 0; i < types.size(); ++i) results.push_back(or_zeros(tangents[i], types[i]));
-  return results;
-}
 
 // A function's results at a point, and its derivative there as a graph.
 struct Linearization {
@@ -48,14 +22,14 @@ struct Linearization {
   Staged linear;  // the tangents of all the inputs -> the nonzero tangents of the outputs
 
   Arrays push_forward(Inputs tangents) const {
-    const Arrays in = instantiated(checked(tangents, input_types, "tangent"), input_types);
+    const Arrays in = instantiated(checked_tangents(tangents, input_types, "tangent"), input_types);
     const Arrays out = evaluate(*linear.graph, concatenated(in, linear.captured));
     return instantiated(interleaved(nonzero_outputs, out), output_types);
   }
 
   Arrays pull_back(Inputs cotangents) const {
     const Arrays known = concatenated(Arrays(input_types.size()), linear.captured);
-    const Arrays nonzero = selected(checked(cotangents, output_types, "cotangent"), nonzero_outputs);
+    const Arrays nonzero = selected(checked_tangents(cotangents, output_types, "cotangent"), nonzero_outputs);
     Arrays results = instantiated(run_transposed(*linear.graph, known, nonzero), input_types);
     // A gradient as weak as its input keeps `x - rate * gradient` the same type as x, and so in the same jit trace.
     for (size_t i = 0; i < results.size(); ++i) results[i] = cast(results[i], input_types[i].element());
@@ -145,7 +119,7 @@ std::pair<Batched, Dim> leading_axes(const Arrays& arguments, const VmapOptions&
 }  // namespace
 
 Duals jvp(const Function& f, const Arrays& primals, const Arrays& tangents) {
-  auto [outputs, derivatives] = run_jvp(f, primals, checked(tangents, types_of(primals), "tangent"), "jvp");
+  auto [outputs, derivatives] = run_jvp(f, primals, checked_tangents(tangents, types_of(primals), "tangent"), "jvp");
   return {outputs, instantiated(derivatives, types_of(outputs))};
 }
 
@@ -174,7 +148,7 @@ ValueAndGrad value_and_grad(const Function& f, const Arrays& primals, GradOption
 Arrays vmap(const Function& f, const Arrays& arguments, const VmapOptions& options) {
   const Location caller = current_location();
   const auto [batch, size] = leading_axes(arguments, options);
-  Batched results = run_batched(f, batch, size, "vmap");
+  Batched results = run_batched(f, batch, size, "vmap", options.axis_name);
   const LocationScope scope(caller);
   const std::vector<MappedAxis> out_axes =
       options.out_axes ? options.out_axes() : std::vector<MappedAxis>(results.values.size(), 0);

@@ -24,45 +24,39 @@ Duals linear_jvp(const Primitive& op, Inputs primals, Inputs tangents) {
   return {op.bind(primals), op.bind(operands)};
 }
 
-class JvpTrace final : public Trace {
- public:
-  using Trace::Trace;
-
-  Arrays process(const Primitive& op, Inputs in) override {
-    const TraceScope scope(*parent());
-    bool has_tangent = false;
-    for (const Array& array : in) has_tangent = has_tangent || owns(array);
-    if (!has_tangent) return op.bind(in);
-    const auto [primals, tangents] = unwrap(in);
-    const Duals out = op.is_linear() ? linear_jvp(op, primals, tangents) : op.jvp(primals, tangents);
-    return wrap(out.primals, out.tangents);
-  }
-
-  Array value_in_parent(const Array& tracer) const override { return static_cast<JvpTracer*>(tracer.state())->primal; }
-
-  // A value whose tangent is zero needs no tracer.
-  Arrays wrap(Inputs primals, Inputs tangents) {
-    Arrays arrays = primals.to_vector();
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      if (!tangents[i].is_null()) arrays[i] = Array(new JvpTracer(*this, primals[i], tangents[i]));
-    }
-    return arrays;
-  }
-
-  Duals unwrap(Inputs arrays) const {
-    Duals duals{arrays.to_vector(), Arrays(arrays.size())};
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      require_usable(arrays[i]);
-      if (!owns(arrays[i])) continue;
-      const auto* tracer = static_cast<const JvpTracer*>(arrays[i].state());
-      duals.primals[i] = tracer->primal;
-      duals.tangents[i] = tracer->tangent;
-    }
-    return duals;
-  }
-};
-
 }  // namespace
+
+Arrays JvpTrace::process(const Primitive& op, Inputs in) {
+  const TraceScope scope(*parent());
+  bool has_tangent = false;
+  for (const Array& array : in) has_tangent = has_tangent || owns(array);
+  if (!has_tangent) return op.bind(in);
+  const auto [primals, tangents] = unwrap(in);
+  const Duals out = op.is_linear() ? linear_jvp(op, primals, tangents) : op.jvp(primals, tangents);
+  return wrap(out.primals, out.tangents);
+}
+
+Array JvpTrace::value_in_parent(const Array& tracer) const { return static_cast<JvpTracer*>(tracer.state())->primal; }
+
+Arrays JvpTrace::wrap(Inputs primals, Inputs tangents) {
+  Arrays arrays = primals.to_vector();
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (!tangents[i].is_null()) arrays[i] = Array(new JvpTracer(*this, primals[i], tangents[i]));
+  }
+  return arrays;
+}
+
+Duals JvpTrace::unwrap(Inputs arrays) const {
+  Duals duals{arrays.to_vector(), Arrays(arrays.size())};
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    require_usable(arrays[i]);
+    if (!owns(arrays[i])) continue;
+    const auto* tracer = static_cast<const JvpTracer*>(arrays[i].state());
+    duals.primals[i] = tracer->primal;
+    duals.tangents[i] = tracer->tangent;
+  }
+  return duals;
+}
 
 Duals run_jvp(const flat::Function& f, Inputs primals, Inputs tangents, const char* name) {
   const auto trace = std::make_shared<JvpTrace>(name);

@@ -2,9 +2,21 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ir/trace.h"
 #include "lisse/flat.h"
 
 namespace lisse {
+
+class JvpTrace final : public Trace {
+ public:
+  using Trace::Trace;
+
+  Arrays process(const Primitive& op, Inputs in) override;
+  Array value_in_parent(const Array& tracer) const override;
+  // A value whose tangent is zero needs no tracer.
+  Arrays wrap(Inputs primals, Inputs tangents);
+  Duals unwrap(Inputs arrays) const;
+};
 
 // f's results and their tangents. Null tangents, in and out, are zeros. `name` is the transform, for errors.
 Duals run_jvp(const flat::Function& f, Inputs primals, Inputs tangents, const char* name = nullptr);

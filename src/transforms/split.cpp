@@ -19,6 +19,14 @@ Mask SplitTrace::unknown(Inputs arrays) const {
   return mask;
 }
 
+Staged stage_linear(const std::function<Arrays(const Arrays&)>& f, Types arguments) {
+  const auto trace = std::make_shared<SplitTrace>();
+  const TraceRun run(*trace);
+  Arrays inputs;
+  for (const ArrayType& type : arguments) inputs.push_back(trace->new_input(type));
+  return trace->finish(f(inputs));
+}
+
 std::shared_ptr<const SplitGraph> split_graph(const Graph& graph, const Mask& unknown_inputs, const Mask& forced) {
   return graph.derived<SplitGraph>("split" + to_string(unknown_inputs) + to_string(forced), [&] {
     const std::vector<ArrayType> types = graph.types(graph.inputs());

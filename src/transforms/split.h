@@ -14,6 +14,9 @@ class SplitTrace final : public StageTrace {
   Mask unknown(Inputs arrays) const;
 };
 
+// Records only the operations of f that depend on its arguments, as run_transposed needs. The others are bound at once.
+Staged stage_linear(const std::function<Arrays(const Arrays&)>& f, Types arguments);
+
 struct SplitGraph {
   GraphPtr known;    // known inputs -> (known outputs, residuals)
   GraphPtr unknown;  // (unknown inputs, residuals) -> unknown outputs

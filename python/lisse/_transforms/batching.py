@@ -38,6 +38,13 @@ def _argument_name(fun: Callable[..., Any], structure: PyTreeDef, leaf: int) -> 
     raise AssertionError("every leaf belongs to an argument")
 
 
+def axis_label(axis_name: Hashable | None) -> str:
+    """The name of an axis as C++ knows it, which is empty for none."""
+    if axis_name is None:
+        return ""
+    return axis_name if isinstance(axis_name, str) and axis_name else f"<{axis_name!r}>"
+
+
 def vmap(
     fun: Callable[..., Any],
     in_axes: PyTree = 0,
@@ -51,7 +58,7 @@ def vmap(
         in_axes: the axis to map, or None for none: one for all positional arguments, or a tuple with one for each,
             nested further where an argument is a tree. Keyword arguments are mapped over axis 0.
         out_axes: where the mapped axis goes in the result, nested in the same way.
-        axis_name: accepted for JAX's sake. No operation refers to an axis by name.
+        axis_name: a name for the mapped axis, by which `lax.psum` and its like combine the slices.
         axis_size: the size of the mapped axis; needed only if no argument is mapped.
     """
     require_callable(fun, "vmap")
@@ -92,7 +99,8 @@ def vmap(
             what = f"the out_axes of {label} must be a prefix of its result"
             return outputs.for_each_leaf(function.result_structure, what)
 
-        results = flat.vmap(function, arrays, [axes[place] for place in places], result_axes, axis_size, name)
+        mapped_axes = [axes[place] for place in places]
+        results = flat.vmap(function, arrays, mapped_axes, result_axes, axis_size, name, axis_label(axis_name))
         return function.result(results)
 
     return named_after(fun, mapped)

@@ -49,6 +49,18 @@ def integers(values: int | Iterable[int], what: str) -> tuple[int, ...]:
     _core.fail("DTypeError", f"{what} must be an integer or a sequence of integers, not {values!r}")
 
 
+def split_arrays(tree: PyTree) -> tuple[list[Array], Callable[[Iterable[Any]], PyTree]]:
+    """The arrays in a tree, and a function that gives the tree with others in their places. Other leaves stay."""
+    leaves, structure = _core.flatten(tree)
+    others = [_AN_ARRAY if isinstance(leaf, Array) else leaf for leaf in leaves]
+
+    def rebuild(arrays: Iterable[Any]) -> PyTree:
+        remaining = iter(arrays)
+        return structure.unflatten([next(remaining) if leaf is _AN_ARRAY else leaf for leaf in others])
+
+    return [leaf for leaf in leaves if isinstance(leaf, Array)], rebuild
+
+
 class FlatFunction:
     """A function of trees, as one from a list of arrays to a list of arrays.
 
@@ -69,13 +81,11 @@ class FlatFunction:
                 _core.fail("TreeError", f"with has_aux, {self._label} needs a (result, aux) pair, but got {got}")
             result, aux = result
         outputs, self.result_structure = _core.flatten_arrays(result, f"the result of {self._label}")
-        leaves, self._aux_structure = _core.flatten(aux)
-        self._aux_leaves = [_AN_ARRAY if isinstance(leaf, Array) else leaf for leaf in leaves]
-        return outputs + [leaf for leaf in leaves if isinstance(leaf, Array)]
+        aux_arrays, self._rebuild_aux = split_arrays(aux)
+        return outputs + aux_arrays
 
     def result(self, outputs: Sequence[Any]) -> PyTree:
         return self.result_structure.unflatten(outputs[: self.result_structure.num_leaves])
 
     def aux(self, outputs: Sequence[Array]) -> PyTree:
-        arrays = iter(outputs[self.result_structure.num_leaves :])
-        return self._aux_structure.unflatten([next(arrays) if leaf is _AN_ARRAY else leaf for leaf in self._aux_leaves])
+        return self._rebuild_aux(outputs[self.result_structure.num_leaves :])

@@ -6,6 +6,7 @@ from typing import TypeVar as _TypeVar
 from lisse import _core
 from lisse import tree as _tree
 from lisse._core.lax import *
+from lisse.lax._collectives import *
 
 _T = _TypeVar("_T")
 

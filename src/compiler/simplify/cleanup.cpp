@@ -48,6 +48,7 @@ class GraphCopier {
 };
 
 std::optional<Arrays> inline_call(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
+  if (const auto* inlined = op.as<InlinedPrimitive>()) return inlined->expand(in);
   const auto* call = op.as<Call>();
   return call == nullptr ? std::nullopt : std::optional(evaluate(*call->body(), in));
 }
