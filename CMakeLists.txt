@@ -23,6 +23,10 @@ include(cmake/dependencies.cmake)
 add_subdirectory(src)
 include(cmake/install.cmake)
 
+if(LISSE_BUILD_TESTS)
+  enable_testing()
+endif()
+
 if(LISSE_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
@@ -32,6 +36,5 @@ if(LISSE_BUILD_PYTHON)
 endif()
 
 if(LISSE_BUILD_TESTS)
-  enable_testing()
   add_subdirectory(tests/cpp)
 endif()

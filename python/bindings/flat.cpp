@@ -1,6 +1,8 @@
 // The transforms of lisse/flat.h, on Python functions from a list of arrays to a list of arrays.
 #include "flat.h"
 
+#include "lisse/jacobians.h"
+
 namespace lisse::python {
 
 Arrays to_tangents(const nb::list& tangents, const std::vector<DType>& dtypes) {
@@ -70,6 +72,23 @@ const Registration registration("flat", [](Scope& m) {
         [](const flat::Function& f, const Arrays& primals, bool holomorphic, bool allow_int) {
           flat::ValueAndGrad result = flat::value_and_grad(f, primals, {holomorphic, allow_int});
           return std::pair(std::move(result.outputs), std::move(result.gradients));
+        });
+  m.def("jacobian",
+        "(f: Callable[[list[Array]], list[Array]], primals: list[Array], reverse: bool, holomorphic: bool, "
+        "allow_int: bool, result_count: Callable[[], int]) -> tuple[list[Array], list[list[Array]]]",
+        "The results, and for each of the first few its derivative by each input.",
+        [](const flat::Function& f, const Arrays& primals, bool reverse, bool holomorphic, bool allow_int,
+           nb::handle result_count) {
+          const flat::JacobianOptions options{{holomorphic, allow_int}, [&] { return to_int(result_count()); }};
+          flat::Jacobian result = (reverse ? flat::jacrev : flat::jacfwd)(f, primals, options);
+          return std::pair(std::move(result.outputs), std::move(result.blocks));
+        });
+  m.def("linear_transpose", "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> LinearMap",
+        "The transpose of f.", [](const flat::Function& f, const std::vector<ArrayType>& arguments) {
+          flat::Transposed result = flat::linear_transpose(f, arguments);
+          LinearMap map{std::move(result.linear), {}};
+          for (const ArrayType& type : result.output_types) map.input_dtypes.push_back(type.dtype);
+          return map;
         });
   m.def("vmap",
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Array], in_axes: list[int | None], "

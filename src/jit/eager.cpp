@@ -9,6 +9,7 @@
 #include "jit/fused.h"
 #include "jit/run.h"
 #include "transforms/call.h"
+#include "transforms/host_operation.h"
 
 namespace lisse {
 namespace {
@@ -52,6 +53,9 @@ class EagerTrace final : public Trace {
     if (op.lowering() == Lowering::kInlined) {
       if (const auto* call = op.as<Call>()) return run(executable_of(call->body(), {}, op.name()), in);
       if (const auto* inlined = op.as<InlinedPrimitive>()) return inlined->expand(in);
+    }
+    if (op.lowering() == Lowering::kHost) {
+      if (const auto* host = op.as<HostOperation>()) return host->run(in);
     }
     // An effect reports its line, which the structure includes.
     if (op.has_effect()) return run_by_structure(graph_of(op, in), in, op.name());

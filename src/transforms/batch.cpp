@@ -38,11 +38,10 @@ class RuleScope {
 bool uses_axis(const Primitive& op, const std::string& axis) {
   if (op.as<GraphPrimitive>() == nullptr) return false;
   if (const auto* collective = op.as<Collective>()) return collective->axis() == axis;
-  const Attributes attributes = op.attributes();
-  return std::any_of(attributes.items().begin(), attributes.items().end(), [&](const Attribute& attribute) {
-    const auto* graph = std::get_if<GraphPtr>(&attribute.value);
-    return graph != nullptr && *(*graph)->derived<bool>("uses axis " + axis, [&] {
-      const std::vector<Node>& nodes = (*graph)->nodes();
+  const std::vector<GraphPtr> graphs = graphs_of(op);
+  return std::any_of(graphs.begin(), graphs.end(), [&](const GraphPtr& graph) {
+    return *graph->derived<bool>("uses axis " + axis, [&] {
+      const std::vector<Node>& nodes = graph->nodes();
       return std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return uses_axis(*node.op, axis); });
     });
   });

@@ -70,6 +70,15 @@ std::optional<Batched> Call::batch(Inputs in, const Mask& mapped, Dim size) cons
   return Batched{call(derived->graph, in), derived->mapped_outputs};
 }
 
+std::vector<GraphPtr> graphs_of(const Primitive& op) {
+  std::vector<GraphPtr> graphs;
+  const Attributes attributes = op.attributes();
+  for (const Attribute& attribute : attributes.items()) {
+    if (const auto* graph = std::get_if<GraphPtr>(&attribute.value)) graphs.push_back(*graph);
+  }
+  return graphs;
+}
+
 Arrays call(const GraphPtr& graph, Inputs arguments) { return make_op<Call>(graph)->bind(arguments); }
 
 }  // namespace lisse

@@ -43,6 +43,9 @@ class Call final : public GraphPrimitive {
   GraphPtr body_;
 };
 
+// The graphs among an operation's attributes.
+std::vector<GraphPtr> graphs_of(const Primitive& op);
+
 Arrays call(const GraphPtr& graph, Inputs arguments);
 
 }  // namespace lisse

@@ -60,19 +60,23 @@ std::vector<ArrayType> batched_types(Types types, Dim size) {
   return batched;
 }
 
-Arrays checked_results(Inputs results, Types types, const std::string& source) {
+void require_results(Inputs results, Types types, const std::string& source) {
   if (results.size() != types.size()) {
     throw TreeError(fmt::format("{} must return {} arrays, but it returned {}", source, types.size(), results.size()));
   }
-  Arrays fitted;
   for (size_t i = 0; i < types.size(); ++i) {
     const auto mismatch = [&] {
       return fmt::format("{} must return {} as result {}, but it returned {}", source, types[i], i, results[i].type());
     };
     if (results[i].shape() != types[i].shape) throw ShapeError(mismatch());
     if (results[i].dtype() != types[i].dtype) throw DTypeError(mismatch());
-    fitted.push_back(cast(results[i], types[i].element()));
   }
+}
+
+Arrays checked_results(Inputs results, Types types, const std::string& source) {
+  require_results(results, types, source);
+  Arrays fitted;
+  for (size_t i = 0; i < types.size(); ++i) fitted.push_back(cast(results[i], types[i].element()));
   return fitted;
 }
 

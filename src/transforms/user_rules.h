@@ -15,7 +15,9 @@ TransposeRule batched_transpose(TransposeRule rule, const Mask& mapped, Dim size
 
 std::vector<ArrayType> batched_types(Types types, Dim size);
 
-// Throws unless what `source` returned has these shapes and dtypes. The results also have their weakness.
+// Throws unless what `source` returned has these shapes and dtypes.
+void require_results(Inputs results, Types types, const std::string& source);
+// The same, and gives the results the weakness of `types`.
 Arrays checked_results(Inputs results, Types types, const std::string& source);
 
 // Functions can't be compared, so an operation that holds one has a number of its own among its attributes.

@@ -21,7 +21,7 @@ def _flatten_call(
     return FlatFunction(fun, structure, label, has_aux), arrays, structure
 
 
-def _tangent_leaves(structure: PyTreeDef, tangents: PyTree, what: str) -> list[Any]:
+def tangent_leaves(structure: PyTreeDef, tangents: PyTree, what: str) -> list[Any]:
     """One for each leaf of `structure`, with None for zeros."""
     leaves = structure.flatten_up_to(tangents, what)
     for index, leaf in enumerate(leaves):
@@ -40,7 +40,7 @@ def jvp(
         kinds = f"{type(primals).__name__} and {type(tangents).__name__}"
         _core.fail("TreeError", f"jvp needs its primals and tangents in tuples, one item an argument, but got {kinds}")
     function, arrays, structure = _flatten_call("jvp", fun, primals, has_aux)
-    leaves = _tangent_leaves(structure, tuple(tangents), "jvp needs tangents that match its primals")
+    leaves = tangent_leaves(structure, tuple(tangents), "jvp needs tangents that match its primals")
     outputs, derivatives = flat.jvp(function, arrays, leaves)
     pair = function.result(outputs), function.result(derivatives)
     return (*pair, function.aux(outputs)) if has_aux else pair
@@ -53,7 +53,7 @@ def linearize(fun: Callable[..., Any], *primals: PyTree, has_aux: bool = False) 
 
     def push_forward(*tangents: PyTree) -> PyTree:
         what = "a linearized function needs tangents that match its primals"
-        return function.result(linear(_tangent_leaves(structure, tangents, what)))
+        return function.result(linear(tangent_leaves(structure, tangents, what)))
 
     pair = function.result(outputs), push_forward
     return (*pair, function.aux(outputs)) if has_aux else pair
@@ -67,11 +67,32 @@ def vjp(fun: Callable[..., Any], *primals: PyTree, has_aux: bool = False) -> tup
     aux_zeros = [None] * (len(outputs) - result_structure.num_leaves)
 
     def pull_back(cotangent: PyTree) -> PyTree:
-        leaves = _tangent_leaves(result_structure, cotangent, "vjp needs a cotangent that matches the result")
+        leaves = tangent_leaves(result_structure, cotangent, "vjp needs a cotangent that matches the result")
         return structure.unflatten(linear(leaves + aux_zeros))
 
     pair = function.result(outputs), pull_back
     return (*pair, function.aux(outputs)) if has_aux else pair
+
+
+def choose_arguments(
+    fun: Callable[..., Any], positions: tuple[int, ...], label: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[..., Any], list[_core.Array], PyTreeDef]:
+    """`fun` as a function of the arguments at `positions` alone, and their arrays and structure."""
+    count = len(args)
+    argnums = positions[0] if len(positions) == 1 else positions
+    if not all(-count <= position < count for position in positions):
+        _core.fail("DTypeError", f"{label} has argnums={argnums}, but got {count} positional arguments")
+    if len({position % count for position in positions}) < len(positions):
+        _core.fail("ValueError", f"{label} has argnums={argnums}, which names an argument twice")
+
+    def of_chosen(*chosen: PyTree) -> Any:
+        arguments = list(args)
+        for position, value in zip(positions, chosen, strict=True):
+            arguments[position] = value
+        return fun(*arguments, **kwargs)
+
+    arrays, structure = _core.flatten_arrays(tuple(args[i] for i in positions), f"the input of {label}")
+    return of_chosen, arrays, structure
 
 
 def value_and_grad(
@@ -87,19 +108,7 @@ def value_and_grad(
     positions = integers(argnums, "argnums")
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        count = len(args)
-        if not all(-count <= position < count for position in positions):
-            _core.fail("DTypeError", f"{label} has argnums={argnums}, but got {count} positional arguments")
-        if len({position % count for position in positions}) < len(positions):
-            _core.fail("ValueError", f"{label} has argnums={argnums}, which names an argument twice")
-
-        def of_chosen(*chosen: PyTree) -> Any:
-            arguments = list(args)
-            for position, value in zip(positions, chosen, strict=True):
-                arguments[position] = value
-            return fun(*arguments, **kwargs)
-
-        arrays, structure = _core.flatten_arrays(tuple(args[i] for i in positions), f"the input of {label}")
+        of_chosen, arrays, structure = choose_arguments(fun, positions, label, args, kwargs)
         function = FlatFunction(of_chosen, structure, label, has_aux)
 
         def scalar_first(tracers: list[_core.Array]) -> list[_core.Array]:

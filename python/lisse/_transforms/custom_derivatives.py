@@ -1,5 +1,6 @@
 """Functions whose derivative is written by hand."""
 
+import abc
 import functools
 import inspect
 import operator
@@ -82,7 +83,7 @@ class _Call:
         return self._result.unflatten(arrays)
 
 
-class _CustomFunction:
+class _CustomFunction(abc.ABC):
     def __init__(
         self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = (), nondiff_argnames: Sequence[str] = ()
     ) -> None:
@@ -97,6 +98,9 @@ class _CustomFunction:
                 _core.fail("ValueError", f"nondiff_argnames has {name!r}, but {name_of(fun)} takes only {names}")
         positions = {*integers(nondiff_argnums, "nondiff_argnums"), *map(names.index, nondiff_argnames)}
         self.nondiff_argnums = tuple(sorted(positions))
+
+    @abc.abstractmethod
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
     def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Call, list[Array]]:
         label = f"{type(self).__name__}({name_of(self.fun)})"

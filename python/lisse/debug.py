@@ -1,0 +1,48 @@
+"""Seeing the real values inside `jit`, `grad`, `vmap` and loops."""
+
+import string
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lisse import _core, dtypes, tree
+from lisse._core import Array, flat
+from lisse._transforms.common import require_callable, split_arrays
+
+__all__ = ["callback", "print"]
+
+
+def callback(callback: Callable[..., Any], *args: Any, ordered: bool = False, **kwargs: Any) -> None:
+    """Calls `callback(*args, **kwargs)` each time that the program gets here; under `vmap`, for each example.
+
+    Such calls always keep their order, whatever `ordered` says. What they raise reaches the caller.
+    """
+    require_callable(callback, "debug.callback")
+    arrays, rebuild = split_arrays((args, kwargs))
+
+    def on_arrays(values: list[Array]) -> None:
+        positional, keywords = rebuild(values)
+        callback(*positional, **keywords)
+
+    flat.debug_callback(on_arrays, arrays)
+
+
+def _printable(leaf: Any) -> Any:
+    is_plain = isinstance(leaf, Array) and not dtypes.issubdtype(leaf.dtype, dtypes.prng_key)
+    return np.asarray(leaf) if is_plain else leaf
+
+
+def print(fmt: str, *args: Any, ordered: bool = False, **kwargs: Any) -> None:
+    """Prints `fmt.format(*args, **kwargs)`, whenever `callback` would be called."""
+    if (args or kwargs) and all(field is None for _, field, _, _ in string.Formatter().parse(fmt)):
+        _core.fail(
+            "ValueError", f"debug.print has arguments, but no place for them in {fmt!r}", "don't use an f-string"
+        )
+
+    def write(values: Any) -> None:
+        positional, keywords = tree.map(_printable, values)
+        sys.stdout.write(fmt.format(*positional, **keywords) + "\n")
+
+    callback(write, (args, kwargs))
