@@ -21,6 +21,8 @@ struct CustomOptions {
   std::string name = "the function";  // for errors
   // Whether a rule may use traced arrays besides its arguments. If so, jit and vmap trace it once more to find them.
   bool rules_may_capture = true;
+  // Whether a rule is given null in place of a tangent or cotangent that is known to be zero.
+  bool symbolic_zeros = false;
 };
 
 // Gives the results and their tangents, which must be linear in `tangents`. It may return null for zeros.
@@ -33,7 +35,8 @@ struct ForwardPass {
   // Gives a cotangent for each argument, or null for zeros.
   std::function<Arrays(const Arrays& residuals, const Arrays& cotangents)> backward;
 };
-using VjpRule = std::function<ForwardPass(const Arrays& primals)>;
+// `perturbed` marks the arguments that are being differentiated.
+using VjpRule = std::function<ForwardPass(const Arrays& primals, const std::vector<bool>& perturbed)>;
 // f(arguments), with `rule` as its derivative. Forward mode works too, if `backward` is linear in its cotangents.
 Arrays custom_vjp(const Function& f, VjpRule rule, const Arrays& arguments, const CustomOptions& options = {});
 
@@ -106,8 +109,8 @@ class CustomVjp : public detail::Transformed<CustomVjp<F, Forward, Backward>> {
   auto call(const Args&... arguments) const {
     const std::tuple<detail::Held<Args>...> inputs(arguments...);
     return detail::call_with_rule(f_, inputs, [&](const flat::Function& body, const auto& leaves_of) {
-      const auto rule = [forward = forward_, backward = backward_, structure = tree::structure(inputs),
-                         leaves_of](const Arrays& x) {
+      const auto rule = [forward = forward_, backward = backward_, structure = tree::structure(inputs), leaves_of](
+                            const Arrays& x, const std::vector<bool>& /*perturbed*/) {
         const auto pair = detail::apply_to(forward, structure.unflatten(x, {nullptr}));
         const auto pull_back = [backward, output = tree::structure(std::get<0>(pair)),
                                 saved = tree::structure(std::get<1>(pair))](const Arrays& residuals, const Arrays& dy) {

@@ -77,7 +77,7 @@ auto jacrev(F f, GradOptions options = {}) {
 // The second derivative of f by its first argument, which is an Array.
 template <class F>
 auto hessian(F f, GradOptions options = {}) {
-  return jacfwd(jacrev(std::move(f), options), options);
+  return lisse::jacfwd(lisse::jacrev(std::move(f), options), options);
 }
 
 // The transpose of the linear function f. `primals` is as for vjp, but only its types matter.

@@ -31,25 +31,25 @@ class HeldFunction {
 };
 
 Arrays custom_jvp(const flat::Function& f, nb::handle rule, const Arrays& arguments, const std::string& name,
-                  bool may_capture) {
+                  bool may_capture, bool symbolic_zeros) {
   const auto on_arrays = [rule = HeldFunction(rule)](const Arrays& primals, const Arrays& tangents) {
     const auto [results, derivatives] = Caster<std::pair<Arrays, nb::list>>::load(rule(primals, tangents));
     return flat::Duals{results, to_tangents(derivatives, dtypes_of(results))};
   };
-  return flat::custom_jvp(f, on_arrays, arguments, {name, may_capture});
+  return flat::custom_jvp(f, on_arrays, arguments, {name, may_capture, symbolic_zeros});
 }
 
 Arrays custom_vjp(const flat::Function& f, nb::handle rule, const Arrays& arguments, const std::string& name,
-                  bool may_capture) {
-  const auto on_arrays = [rule = HeldFunction(rule)](const Arrays& primals) {
-    const nb::tuple pass = to_tuple(rule(primals));
+                  bool may_capture, bool symbolic_zeros) {
+  const auto on_arrays = [rule = HeldFunction(rule)](const Arrays& primals, const std::vector<bool>& perturbed) {
+    const nb::tuple pass = to_tuple(rule.object()(to_list(primals), Caster<std::vector<bool>>::dump(perturbed)));
     const auto pull_back = [backward = HeldFunction(pass[2]), dtypes = dtypes_of(primals)](const Arrays& residuals,
                                                                                            const Arrays& cotangents) {
       return to_tangents(Caster<nb::list>::load(backward(residuals, cotangents)), dtypes);
     };
     return flat::ForwardPass{to_arrays(pass[0]), to_arrays(pass[1]), pull_back};
   };
-  return flat::custom_vjp(f, on_arrays, arguments, {name, may_capture});
+  return flat::custom_vjp(f, on_arrays, arguments, {name, may_capture, symbolic_zeros});
 }
 
 Arrays call_purely(nb::handle callback, std::vector<ArrayType> types, const Arrays& arguments,
@@ -115,11 +115,11 @@ const Registration policies("checkpoint_policies", [](Scope& m) {
 const Registration registration("flat", [](Scope& m) {
   constexpr const char* kCustomCall =
       "(f: Callable[[list[Array]], list[Array]], rule: Callable[..., Any], arguments: list[Array], name: str, "
-      "may_capture: bool) -> list[Array]";
+      "may_capture: bool, symbolic_zeros: bool) -> list[Array]";
   m.def("custom_jvp", kCustomCall, "The results of f. rule(primals, tangents) gives them and their tangents.",
         custom_jvp);
-  m.def("custom_vjp", kCustomCall, "The results of f. rule(primals) gives them, residuals, and the backward pass.",
-        custom_vjp);
+  m.def("custom_vjp", kCustomCall,
+        "The results of f. rule(primals, perturbed) gives them, residuals, and the backward pass.", custom_vjp);
 
   m.def("checkpoint",
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Array], policy: Callable[..., bool] | None, "

@@ -39,7 +39,7 @@ class TransposedBackward final : public InlinedPrimitive {
   }
 
   Arrays transpose(Inputs cotangents, Inputs known, Types /*in*/) const override {
-    return backward_(instantiated(cotangents, results_), known);
+    return backward_(cotangents, known);
   }
 
   std::optional<Batched> batch(Inputs in, const Mask& mapped, Dim size) const override {
@@ -83,7 +83,8 @@ class CustomDerivative final : public InlinedPrimitive {
       : function_(std::move(function)), body_(std::move(body)), closed_(closed), rule_(std::move(rule)) {}
 
   std::string_view name() const override { return "custom_derivative"; }
-  Attributes attributes() const override { return {{"of", function_}, {"rule", identity_}, {"body", body_}}; }
+  // Operations are compared only to share compiled code, which the rule has no part in.
+  Attributes attributes() const override { return {{"of", function_}, {"body", body_}}; }
   bool has_effect() const override { return body_->has_effect(); }
   std::vector<ArrayType> infer(Types in) const override { return Call(body_).infer(in); }
   Arrays expand(Inputs in) const override { return evaluate(*body_, in); }
@@ -123,7 +124,6 @@ class CustomDerivative final : public InlinedPrimitive {
   GraphPtr body_;
   size_t closed_;
   JvpRule rule_;
-  int64_t identity_ = new_identity();
 };
 
 // One call of a function that has a custom derivative.
@@ -226,34 +226,39 @@ Arrays apply(const CustomCall& call, const Arrays& arguments) {
   return bind_as_node(call, arguments);
 }
 
-Duals tangents_by_backward_pass(const flat::VjpRule& rule, const std::string& name, Inputs primals, Inputs tangents,
-                                Inputs closed) {
-  const flat::ForwardPass pass = rule(primals.to_vector());
+Arrays for_rule(Inputs tangents, Types types, const flat::CustomOptions& options) {
+  return options.symbolic_zeros ? tangents.to_vector() : instantiated(tangents, types);
+}
+
+Duals tangents_by_backward_pass(const flat::VjpRule& rule, const flat::CustomOptions& options, Inputs primals,
+                                Inputs tangents, Inputs closed) {
+  const Mask nonzero = non_null(tangents);
+  const flat::ForwardPass pass = rule(primals.to_vector(), nonzero);
   const std::vector<ArrayType> outputs = types_of(pass.outputs);
   Mask inexact;
   for (const ArrayType& type : outputs) inexact.push_back(is_inexact(type.dtype));
-  const Mask nonzero = non_null(tangents);
   const Arrays known = concatenated(closed.to_vector(), pass.residuals);
 
   TransposeRule backward = [pull_back = pass.backward, closed = closed.to_vector(), inputs = types_of(primals), outputs,
-                            inexact, nonzero, count = known.size(), name](Inputs cotangents, Inputs operands) {
+                            inexact, nonzero, count = known.size(), options](Inputs cotangents, Inputs operands) {
     const Arrays results = substituting(closed, operands.first(closed.size()), [&] {
       const Arrays given = pull_back(operands.first(count).from(closed.size()).to_vector(),
-                                     instantiated(interleaved(inexact, cotangents), outputs));
-      return checked_tangents(given, inputs, fmt::format("cotangent from the backward pass of {}", name).c_str());
+                                     for_rule(interleaved(inexact, cotangents), outputs, options));
+      return checked_tangents(given, inputs, ("cotangent from the backward pass of " + options.name).c_str());
     });
     return concatenated(Arrays(count), selected(results, nonzero));
   };
-  const Op op = make_op<TransposedBackward>(name, std::move(backward), known.size(), selected(outputs, inexact));
+  const Op op =
+      make_op<TransposedBackward>(options.name, std::move(backward), known.size(), selected(outputs, inexact));
   return {pass.outputs, interleaved(inexact, op->bind(concatenated(known, selected(tangents, nonzero))))};
 }
 
 }  // namespace
 
 Arrays flat::custom_jvp(const Function& f, JvpRule rule, const Arrays& arguments, const CustomOptions& options) {
-  const auto checked_rule = [rule, name = options.name](Inputs primals, Inputs tangents, Inputs /*closed*/) {
-    const flat::Duals out = rule(primals.to_vector(), instantiated(tangents, types_of(primals)));
-    const std::string what = "tangent from the rule of " + name;
+  const auto checked_rule = [rule, options](Inputs primals, Inputs tangents, Inputs /*closed*/) {
+    const flat::Duals out = rule(primals.to_vector(), for_rule(tangents, types_of(primals), options));
+    const std::string what = "tangent from the rule of " + options.name;
     return lisse::Duals{out.primals, checked_tangents(out.tangents, types_of(out.primals), what.c_str())};
   };
   const auto all_rule_code = [&](const Arrays& primals) {
@@ -264,11 +269,11 @@ Arrays flat::custom_jvp(const Function& f, JvpRule rule, const Arrays& arguments
 }
 
 Arrays flat::custom_vjp(const Function& f, VjpRule rule, const Arrays& arguments, const CustomOptions& options) {
-  const auto as_jvp = [rule, name = options.name](Inputs primals, Inputs tangents, Inputs closed) {
-    return tangents_by_backward_pass(rule, name, primals, tangents, closed);
+  const auto as_jvp = [rule, options](Inputs primals, Inputs tangents, Inputs closed) {
+    return tangents_by_backward_pass(rule, options, primals, tangents, closed);
   };
   const auto all_rule_code = [&](const Arrays& primals) {
-    const ForwardPass pass = rule(primals);
+    const ForwardPass pass = rule(primals, Mask(primals.size(), true));
     const Arrays cotangents = pass.backward(pass.residuals, pass.outputs);
     return concatenated(concatenated(pass.outputs, pass.residuals), selected(cotangents, non_null(cotangents)));
   };

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lisse
 import lisse.numpy as jnp
 from lisse import custom_jvp, custom_vjp, errors, grad, jit, jvp, vjp, vmap
+from lisse.custom_derivatives import SymbolicZero
 
 X = np.array([0.2, 1.7, -2.6], np.float32)
 
@@ -122,6 +123,27 @@ def test_trees_integers_and_none(stage):
 
     scaled.defjvp(lambda xs, ts: (scaled(*xs), (-ts[0] * xs[1], np.zeros((), lisse.dtypes.float0))))
     assert grad(stage(lambda x: scaled(x, 3)[0]))(1.0) == -3
+
+
+@pytest.mark.parametrize("stage", [lambda f: f, jit, lambda f: lambda *xs: vmap(f, None, axis_size=1)(*xs)])
+def test_symbolic_zeros(stage):
+    seen = []
+    f, g = custom_jvp(lambda x, y: (x, y)), custom_vjp(lambda x, y: (x, y))
+
+    def forward(x, y):
+        seen.append((x.perturbed, y.perturbed))
+        return (x.value, y.value), None
+
+    def rule(_, parts):
+        seen.append(parts[1])
+        return 3 * parts[0], parts[1]
+
+    f.defjvp(lambda xs, ts: (xs, rule(None, ts)), symbolic_zeros=True)
+    g.defvjp(forward, rule, symbolic_zeros=True)
+    zero = SymbolicZero((3,), np.dtype("float32"))
+    for function, last in [(f, [zero]), (g, [(True, False), zero])]:
+        assert grad(lambda x, function=function: stage(function)(x, X)[0].sum())(1.0) == 3
+        assert seen[-len(last) :] == last
 
 
 def quantized(x, gain):

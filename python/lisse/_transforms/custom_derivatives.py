@@ -5,6 +5,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,10 +13,34 @@ import numpy as np
 from lisse import _core, dtypes, tree
 from lisse._core import Array, PyTreeDef, flat
 from lisse._transforms.common import integers, name_of, parameters_of, require_callable, split_arrays
-from lisse.typing import PyTree
+from lisse.typing import DType, PyTree
 
 _Result = TypeVar("_Result")
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class SymbolicZero:
+    """With `symbolic_zeros`, what a rule gets for a tangent or cotangent known to be zero. It may return one."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class CustomVJPPrimal:
+    """With `symbolic_zeros`, what a forward pass gets for each array."""
+
+    value: Array
+    perturbed: bool  # whether it is being differentiated
+
+
+def _zeros_like(arrays: list[Array]) -> list[SymbolicZero]:
+    return [SymbolicZero(x.shape, x.dtype) for x in arrays]
+
+
+def _or_zeros(tangents: list[Array | None], zeros: list[SymbolicZero]) -> list[Any]:
+    return [zero if tangent is None else tangent for tangent, zero in zip(tangents, zeros, strict=True)]
 
 
 def _may_hold_tracers(value: object) -> bool:
@@ -37,7 +62,7 @@ def _tangent_leaves(structure: PyTreeDef, tangents: PyTree, what: str) -> list[A
     counts = _core.leaves_under_prefix(given, structure, what)
     results: list[Any] = []
     for leaf, count in zip(leaves, counts, strict=True):
-        if leaf is None or (isinstance(leaf, np.ndarray) and leaf.dtype == dtypes.float0):
+        if isinstance(leaf, SymbolicZero | None) or (isinstance(leaf, np.ndarray) and leaf.dtype == dtypes.float0):
             results += [None] * count
         elif _core.is_array_like(leaf):
             if count != 1:
@@ -61,7 +86,7 @@ class _Call:
         self.static = tuple(static.values())
         self._result: PyTreeDef | None = None
 
-    def arguments(self, arrays: list[Array]) -> list[Any]:
+    def arguments(self, arrays: list[Any]) -> list[Any]:
         arguments = list(self.structure.unflatten(arrays))
         for position, value in self._static.items():
             arguments.insert(position, value)
@@ -84,6 +109,8 @@ class _Call:
 
 
 class _CustomFunction(abc.ABC):
+    symbolic_zeros = False
+
     def __init__(
         self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = (), nondiff_argnames: Sequence[str] = ()
     ) -> None:
@@ -128,10 +155,13 @@ class custom_jvp(_CustomFunction, Generic[_Result]):
 
     jvp: Callable[..., Any] | None = None
 
-    def defjvp(self, jvp: _Rule) -> _Rule:
-        """Sets the rule: `jvp(*nondiff, primals, tangents)` gives the result and its tangent, linear in `tangents`."""
+    def defjvp(self, jvp: _Rule, symbolic_zeros: bool = False) -> _Rule:
+        """Sets the rule: `jvp(*nondiff, primals, tangents)` gives the result and its tangent, linear in `tangents`.
+
+        With `symbolic_zeros`, the tangent of an argument that isn't being differentiated is a `SymbolicZero`.
+        """
         require_callable(jvp, "defjvp")
-        self.jvp = jvp
+        self.jvp, self.symbolic_zeros = jvp, symbolic_zeros
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
@@ -144,7 +174,7 @@ class custom_jvp(_CustomFunction, Generic[_Result]):
             parts = [rule(t, result, *primals) for rule, t in zip(jvps, tangents, strict=False) if rule is not None]
             return result, functools.reduce(functools.partial(tree.map, operator.add), parts) if parts else None
 
-        self.jvp = jvp
+        self.defjvp(jvp)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         jvp = self.jvp
@@ -153,14 +183,15 @@ class custom_jvp(_CustomFunction, Generic[_Result]):
         call, arrays = self._start(args, kwargs)
         source = f"the jvp rule of {call.name}"
 
-        def rule(primals: list[Array], tangents: list[Array]) -> tuple[list[Array], list[Any]]:
-            both = jvp(*call.static, call.structure.unflatten(primals), call.structure.unflatten(tangents))
+        def rule(primals: list[Array], tangents: list[Array | None]) -> tuple[list[Array], list[Any]]:
+            given = _or_zeros(tangents, _zeros_like(primals))
+            both = jvp(*call.static, call.structure.unflatten(primals), call.structure.unflatten(given))
             result, tangent = _pair(both, source, "result, tangent")
             results, structure = call.leaves(result, source)
             return results, _tangent_leaves(structure, tangent, f"{source} must give a tangent like its result")
 
         may_capture = any(map(_may_hold_tracers, (jvp, *call.static)))
-        return call.result(flat.custom_jvp(call.body, rule, arrays, call.name, may_capture))
+        return call.result(flat.custom_jvp(call.body, rule, arrays, call.name, may_capture, self.symbolic_zeros))
 
 
 class custom_vjp(_CustomFunction, Generic[_Result]):
@@ -174,17 +205,25 @@ class custom_vjp(_CustomFunction, Generic[_Result]):
     fwd: Callable[..., Any] | None = None
     bwd: Callable[..., Any] | None = None
 
-    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any], *, optimize_remat: bool = False) -> None:
+    def defvjp(
+        self,
+        fwd: Callable[..., Any],
+        bwd: Callable[..., Any],
+        symbolic_zeros: bool = False,
+        optimize_remat: bool = False,
+    ) -> None:
         """Sets the rule.
 
         Args:
             fwd: takes the function's arguments, and gives its result and a tree of residuals.
             bwd: `bwd(*nondiff, residuals, cotangent)` gives a tuple with each argument's cotangent, or None for zeros.
+            symbolic_zeros: `fwd` gets a `CustomVJPPrimal` for each array, and `bwd` a `SymbolicZero` for the cotangent
+                of a result that wasn't used.
             optimize_remat: has no effect. Residuals that nothing uses are never computed under `jit`.
         """
         require_callable(fwd, "defvjp")
         require_callable(bwd, "defvjp")
-        self.fwd, self.bwd = fwd, bwd
+        self.fwd, self.bwd, self.symbolic_zeros = fwd, bwd, symbolic_zeros
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         fwd, bwd = self.fwd, self.bwd
@@ -192,14 +231,18 @@ class custom_vjp(_CustomFunction, Generic[_Result]):
             _core.fail("ValueError", f"custom_vjp({name_of(self.fun)}) has no rule", "give it one with defvjp")
         call, arrays = self._start(args, kwargs)
 
-        def rule(primals: list[Array]) -> tuple[list[Array], list[Array], Callable[..., Any]]:
+        is_symbolic = self.symbolic_zeros
+
+        def rule(primals: list[Array], perturbed: list[bool]) -> tuple[list[Array], list[Array], Callable[..., Any]]:
             source = f"the forward pass of {call.name}"
-            result, saved = _pair(fwd(*call.arguments(primals)), source, "result, residuals")
+            leaves: list[Any] = list(map(CustomVJPPrimal, primals, perturbed)) if is_symbolic else primals
+            result, saved = _pair(fwd(*call.arguments(leaves)), source, "result, residuals")
             results, structure = call.leaves(result, source)
             residuals, rebuild = split_arrays(saved)
+            zeros = _zeros_like(results)
 
-            def backward(residuals: list[Array], cotangents: list[Array]) -> list[Any]:
-                given = bwd(*call.static, rebuild(residuals), structure.unflatten(cotangents))
+            def backward(residuals: list[Array], cotangents: list[Array | None]) -> list[Any]:
+                given = bwd(*call.static, rebuild(residuals), structure.unflatten(_or_zeros(cotangents, zeros)))
                 what = f"the backward pass of {call.name} must give a tuple with a cotangent for each argument"
                 if not isinstance(given, tuple | list):
                     _core.fail("TreeError", f"{what}, but it gave {_core.flatten(given)[1]}")
@@ -208,4 +251,4 @@ class custom_vjp(_CustomFunction, Generic[_Result]):
             return results, residuals, backward
 
         may_capture = any(map(_may_hold_tracers, (fwd, bwd, *call.static)))
-        return call.result(flat.custom_vjp(call.body, rule, arrays, call.name, may_capture))
+        return call.result(flat.custom_vjp(call.body, rule, arrays, call.name, may_capture, self.symbolic_zeros))

@@ -1,0 +1,5 @@
+"""`custom_jvp`, `custom_vjp`, and what their rules are given with `symbolic_zeros`."""
+
+from lisse._transforms.custom_derivatives import CustomVJPPrimal, SymbolicZero, custom_jvp, custom_vjp
+
+__all__ = ["CustomVJPPrimal", "SymbolicZero", "custom_jvp", "custom_vjp"]
