@@ -13,7 +13,8 @@ cmake --build "$scratch/consumer"
 "$scratch/consumer/consumer"
 
 .venv/bin/python -m venv "$scratch/venv"
-# A build folder beside build/ gives the compiler the same relative paths, so ccache supplies the library.
-"$scratch/venv/bin/pip" install --quiet --config-settings=build-dir=build-pip .
+# With the same compiler name and the same relative paths as build/ has, ccache supplies the library.
+compiler=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' build/CMakeCache.txt)
+CXX=$compiler "$scratch/venv/bin/pip" install --quiet --config-settings=build-dir=build-pip .
 rm -rf build-pip
 env -u PYTHONPATH "$scratch/venv/bin/python" tests/package/consumer.py
