@@ -23,6 +23,15 @@ lisse_require(LISSE_XXHASH_LIBRARY "xxHash" libxxhash-dev)
 find_package(ZLIB QUIET)
 lisse_require(ZLIB_FOUND "zlib" zlib1g-dev)
 
+find_path(LISSE_KISSFFT_INCLUDE kissfft/kissfft.hh)
+lisse_require(LISSE_KISSFFT_INCLUDE "KissFFT" libkissfft-dev)
+
+# It is loaded by the first factorisation, so all else builds and runs without it.
+find_library(LISSE_OPENBLAS_LIBRARY libopenblas64.so.0)
+if(NOT LISSE_OPENBLAS_LIBRARY)
+  message(WARNING "Linear algebra needs OpenBLAS. On Debian or Ubuntu: sudo apt-get install libopenblas64-0-pthread")
+endif()
+
 # Only the C API is used, so a header folder and the shared library are all that is needed.
 find_path(LISSE_LLVM_INCLUDE llvm-c/LLJIT.h HINTS /usr/lib/llvm-19/include /usr/lib64/llvm19/include)
 find_library(LISSE_LLVM_LIBRARY LLVM-19 HINTS /usr/lib/llvm-19/lib /usr/lib64/llvm19/lib64)

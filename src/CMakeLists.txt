@@ -10,10 +10,16 @@ add_library(lisse SHARED ${sources})
 add_library(lisse::lisse ALIAS lisse)
 target_compile_features(lisse PUBLIC cxx_std_20)
 target_include_directories(lisse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_include_directories(lisse SYSTEM PRIVATE ${LISSE_LLVM_INCLUDE} ${LISSE_XXHASH_INCLUDE})
+target_include_directories(lisse SYSTEM PRIVATE ${LISSE_LLVM_INCLUDE} ${LISSE_XXHASH_INCLUDE} ${LISSE_KISSFFT_INCLUDE})
 target_link_libraries(lisse PRIVATE $<BUILD_INTERFACE:lisse_internal> ${LISSE_LLVM_LIBRARY} ${LISSE_XXHASH_LIBRARY}
-                                    ZLIB::ZLIB Threads::Threads)
+                                    ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(lisse PRIVATE -Wl,-Bsymbolic-functions)
+# These mostly put graphs together, and -O1 compiles them much faster.
+file(GLOB builders linalg/*.cpp fft/fft.cpp scipy/linalg.cpp scipy/sparse.cpp random/matrices.cpp)
+list(FILTER builders EXCLUDE REGEX lapack.cpp$)
+set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+# Else every complex product in a Fourier transform is checked for a NaN that might have been an infinity.
+set_source_files_properties(fft/rows.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
 
 # Cached kernels are keyed on the code that generates them, so that a new build never loads an old one.
 file(GLOB generators CONFIGURE_DEPENDS compiler/cpu/* loops/*)

@@ -29,6 +29,8 @@ LAYERS = {
     "compiler": [],
     "jit": ["jit"],
     "numpy": ["indexing", "numpy"],
+    "fft": ["fft"],
+    "linalg": ["linalg"],
     "scipy": ["scipy"],
     "ops": ["ops"],
     "image": ["image"],

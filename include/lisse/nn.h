@@ -125,6 +125,12 @@ Initializer normal(const ArrayLike& stddev = {0.01, nullptr}, OptionalDType dtyp
 Initializer truncated_normal(const ArrayLike& stddev = {0.01, nullptr}, OptionalDType dtype = {},
                              const ArrayLike& lower = {-2.0, nullptr}, const ArrayLike& upper = {2.0, nullptr});
 
+// `scale` times a uniform orthogonal matrix, whose columns run along `column_axis` and whose rows along the others.
+Initializer orthogonal(const ArrayLike& scale = {1.0, nullptr}, int64_t column_axis = -1, OptionalDType dtype = {});
+// A convolution's kernel of shape [window..., in, out], orthogonal at the centre of the window and 0 elsewhere.
+Initializer delta_orthogonal(const ArrayLike& scale = {1.0, nullptr}, int64_t column_axis = -1,
+                             OptionalDType dtype = {});
+
 // The roles of a weight's axes. The rest are a convolution's window, which counts toward both fans.
 struct FanAxes {
   Axes in_axis{-2}, out_axis{-1}, batch_axis{};

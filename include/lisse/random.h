@@ -86,11 +86,21 @@ Array cauchy(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype 
 Array maxwell(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {});
 Array gumbel(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype = {}, Mode mode = Mode::kLow);
 
+// Matrices of n rows and m columns, by default n, whose rows or columns are orthonormal. They are uniform among all
+// such.
+Array orthogonal(const ArrayLike& key, int64_t n, const Shape& shape = {}, OptionalDType dtype = {},
+                 std::optional<int64_t> m = {});
+
 // Distributions with parameters, by which they can be differentiated.
 
 // The standard normal, restricted to the open interval (lower, upper).
 Array truncated_normal(const ArrayLike& key, const ArrayLike& lower, const ArrayLike& upper,
                        const SampleShape& shape = {}, OptionalDType dtype = {});
+// Vectors, along a last axis after `shape`. Only kSvd and kEigh take a covariance that is singular.
+enum class Factorisation : uint8_t { kCholesky, kSvd, kEigh };
+Array multivariate_normal(const ArrayLike& key, const ArrayLike& mean, const ArrayLike& cov,
+                          const SampleShape& shape = {}, OptionalDType dtype = {},
+                          Factorisation method = Factorisation::kCholesky);
 Array lognormal(const ArrayLike& key, const ArrayLike& sigma = {1.0, nullptr}, const SampleShape& shape = {},
                 OptionalDType dtype = {});
 Array pareto(const ArrayLike& key, const ArrayLike& b, const SampleShape& shape = {}, OptionalDType dtype = {});

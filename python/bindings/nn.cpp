@@ -150,6 +150,13 @@ void bind_initializers(Scope& m) {
         "(stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None, lower: ArrayLike = -2.0, upper: ArrayLike = 2.0) "
         "-> Initializer",
         "stddev times a standard normal that is cut off at lower and upper.", init::truncated_normal);
+  constexpr const char* kOrthogonal =
+      "(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None) -> Initializer";
+  m.def("orthogonal", kOrthogonal, "scale times a uniform orthogonal matrix, whose columns run along column_axis.",
+        init::orthogonal);
+  m.def("delta_orthogonal", kOrthogonal,
+        "A convolution's kernel that is orthogonal at the centre of its window, and 0 elsewhere.",
+        init::delta_orthogonal);
 
 #define LISSE_FAN_PARAMETERS                                                \
   "in_axis: int | Sequence[int] = -2, out_axis: int | Sequence[int] = -1, " \

@@ -283,39 +283,10 @@ void bind_products(Scope& m) {
   Scope::array().def_operator("matmul", [](const ArrayLike& a, const ArrayLike& b) { return matmul(a, b); });
 }
 
-Array norm_by_name(const ArrayLike& x, nb::handle ord, const AxisSet& axis, bool keepdims) {
-  if (!PyUnicode_Check(ord.ptr())) return linalg::norm(x, axis, {keepdims, Caster<std::optional<double>>::load(ord)});
-  choice_among(ord, "a norm's name", {"fro"});
-  if ((axis.listed() ? axis.listed()->size() : x.shape().size()) != 2) {
-    throw ShapeError(fmt::format("the norm 'fro' needs two axes, of {}", x.type()));
-  }
-  return linalg::norm(x, axis, {keepdims});
-}
-
 const Registration registration("numpy", [](Scope& m) {
   bind_reductions(m);
   bind_statistics(m);
   bind_products(m);
-});
-
-const Registration linalg_registration("linalg", [](Scope& m) {
-  m.def("norm", "(x: ArrayLike, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False) -> Array",
-        "A vector norm over one axis, or a matrix norm over two. Its derivative at 0 is 0.", norm_by_name);
-  m.def("vector_norm", "(x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2) -> Array",
-        "The norm of the elements along some axes, or all, taken as one vector.",
-        [](const ArrayLike& x, const AxisSet& axis, bool keepdims, double ord) {
-          return linalg::vector_norm(x, axis, {keepdims, ord});
-        });
-  m.def("matrix_norm", "(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = 'fro') -> Array",
-        "The norm of each matrix in the last two axes.",
-        [](const ArrayLike& x, bool keepdims, nb::handle ord) { return norm_by_name(x, ord, {-2, -1}, keepdims); });
-  m.def("cross", "(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array", "The cross product.",
-        [](const ArrayLike& a, const ArrayLike& b, int64_t axis) { return cross(a, b, {axis, axis, axis}); });
-  m.def("diagonal", "(x: ArrayLike, /, *, offset: int = 0) -> Array", "A diagonal of each matrix in the last two axes.",
-        [](const ArrayLike& x, int64_t offset) { return diagonal(x, offset, -2, -1); });
-  m.def("trace", "(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array",
-        "The sum of a diagonal of each matrix in the last two axes.",
-        [](const ArrayLike& x, int64_t offset, OptionalDType dtype) { return trace(x, offset, -2, -1, dtype); });
 });
 
 }  // namespace

@@ -49,7 +49,7 @@ double variance_of(Distribution distribution, DType dtype) {
   if (distribution == Distribution::kNormal) return 1;
   if (distribution == Distribution::kUniform) return is_complex(dtype) ? 1 : 1.0 / 3;
   // The divisor that gives JAX's weights. It is 2% below the true variance.
-if (is_complex(dtype)) return std::pow(0.9531116438049121, 2);
+  if (is_complex(dtype)) return std::pow(0.9531116438049121, 2);
   const double density = std::exp(-kCutoff * kCutoff / 2) / std::sqrt(2 * std::numbers::pi);
   return 1 - 2 * kCutoff * density / std::erf(kCutoff / std::numbers::sqrt2);
 }
@@ -106,6 +106,40 @@ Initializer truncated_normal(const ArrayLike& stddev, OptionalDType dtype, const
   return Initializer(
       [stddev, lower, upper](const Array& key, const Shape& shape, DType result) {
         return random::truncated_normal(key, lower, upper, shape, result) * cast(stddev, {result});
+      },
+      dtype);
+}
+
+Initializer orthogonal(const ArrayLike& scale, int64_t column_axis, OptionalDType dtype) {
+  return Initializer(
+      [scale, column_axis](const Array& key, const Shape& shape, DType result) {
+        if (shape.size() < 2)
+          throw ShapeError(fmt::format("orthogonal needs at least two axes, but got the shape {}", shape));
+        const int64_t axis = normalize_axis(column_axis, {result, shape}, "orthogonal");
+        const Shape rows = pick(shape, other_axes({axis}, std::ssize(shape)));
+        return scaled(key, scale, result, [&](const Array& k) {
+          const Array matrix = random::orthogonal(k, element_count(rows).value(), {}, result, shape[axis].value());
+          return moveaxis(reshape(matrix, joined(rows, {shape[axis]})), -1, axis);
+        });
+      },
+      dtype);
+}
+
+Initializer delta_orthogonal(const ArrayLike& scale, int64_t column_axis, OptionalDType dtype) {
+  return Initializer(
+      [centre = orthogonal(scale, column_axis)](const Array& key, const Shape& shape, DType result) {
+        const int64_t window_axes = std::ssize(shape) - 2;
+        if (window_axes < 1 || shape[window_axes].value() > shape.back().value()) {
+          throw ShapeError(
+              fmt::format("delta_orthogonal needs a shape [window..., in, out] with in <= out, but got {}", shape));
+        }
+        std::vector<lax::Padding> padding(shape.size());
+        for (int64_t axis = 0; axis < window_axes; ++axis) {
+          const int64_t rest = shape[axis].value() - 1;
+          padding[axis] = {rest / 2, rest - rest / 2};
+        }
+        const Array matrix = centre(key, {shape[window_axes], shape.back()}, result);
+        return lax::pad(lax::broadcast(matrix, Shape(window_axes, 1)), Array::scalar(0, {result}), padding);
       },
       dtype);
 }

@@ -1,7 +1,6 @@
 #include "lisse/numpy/products.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "lisse/indexing.h"
 #include "lisse/numpy/creation.h"
@@ -58,44 +57,6 @@ Array product_along(std::string_view operation, const ArrayLike& a, const ArrayL
   if (a.ndim() == 0 || b.ndim() == 0) return dtype ? astype(a, *dtype) * astype(b, *dtype) : a * b;
   require_same_length(operation, a, a.ndim() - 1, b, b_axis);
   return promoted_dot(a, b, {{a.ndim() - 1}, {b_axis}}, dtype);
-}
-
-// The root of a total that may be 0, where the derivative is taken to be 0 rather than 0 * infinity.
-Array root_of(const Array& total, double degree) {
-  const Array is_zero = total == 0;
-  return where(is_zero, 0, power(where(is_zero, 1, total), 1 / degree));
-}
-
-Array norm_of_vectors(const Array& x, const Axes& axes, double ord, bool keepdims) {
-  const ReduceOptions options{.keepdims = keepdims};
-  if (ord == 2) {
-    return root_of(sum(is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x), axes, options), 2);
-  }
-  const Array magnitude = abs(x);
-  if (ord == 0) return sum(cast_like(x != 0, magnitude), axes, options);
-  if (ord == 1) return sum(magnitude, axes, options);
-  if (ord == INFINITY)
-    return max(magnitude, axes, {.keepdims = keepdims, .initial = x.size() == 0 ? ArrayLike(0) : none});
-  if (ord == -INFINITY) return min(magnitude, axes, options);
-  const Array total = sum(power(magnitude, ord), axes, options);
-  return ord > 0 ? root_of(total, ord) : power(total, 1 / ord);
-}
-
-// The greatest or least sum of magnitudes along a column (1) or a row (infinity).
-Array norm_of_matrices(const Array& x, const Axes& axes, double ord, bool keepdims) {
-  if (std::abs(ord) != 1 && !std::isinf(ord)) {
-    throw ValueError(fmt::format("norm cannot take a matrix norm of order {}", ord),
-                     {.detail = "the orders are 1, -1, inf, -inf, and Frobenius's by default"});
-  }
-  const Array sums = sum(abs(x), axes[std::isinf(ord) ? 1 : 0], {.keepdims = true});
-  return norm_of_vectors(sums, axes, ord > 0 ? INFINITY : -INFINITY, keepdims);
-}
-
-Array measured(const Array& x, const Axes& axes, const linalg::NormOptions& options,
-               Array (*norm)(const Array&, const Axes&, double, bool)) {
-  return fuse(as_inexact(x), [&](const Array& x) {
-    return astype(norm(widened(x), axes, options.ord.value_or(2), options.keepdims), real_dtype(x.dtype()));
-  });
 }
 
 }  // namespace
@@ -174,20 +135,6 @@ Array cross(const ArrayLike& a, const ArrayLike& b, const CrossAxes& axes) {
 Array trace(const ArrayLike& x, int64_t offset, int64_t axis1, int64_t axis2, OptionalDType dtype) {
   require_min_ndim(x, 2, "trace");
   return sum(diagonal(x, offset, axis1, axis2), -1, {.dtype = dtype});
-}
-
-Array linalg::norm(const ArrayLike& x, const AxisSet& axis, const NormOptions& options) {
-  const Axes axes = resolve_axes(axis, x.type(), "norm");
-  const bool is_flattened = !axis.listed() && !options.ord;
-  if (!is_flattened && axes.size() != 1 && axes.size() != 2) {
-    throw ShapeError(fmt::format("norm needs one axis or two, but got axes {} of {}", axes, x.type()),
-                     {.hint = "vector_norm takes any number"});
-  }
-  return measured(x, axes, options, axes.size() == 2 && options.ord ? norm_of_matrices : norm_of_vectors);
-}
-
-Array linalg::vector_norm(const ArrayLike& x, const AxisSet& axis, const NormOptions& options) {
-  return measured(x, resolve_axes(axis, x.type(), "vector_norm"), options, norm_of_vectors);
 }
 
 }  // namespace numpy

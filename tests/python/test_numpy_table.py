@@ -1,7 +1,7 @@
 """lisse.numpy against NumPy. The rows are in numpy_rows/, a file for each topic."""
 
 import numpy as np
-from numpy_rows import elementwise, indexing, linalg, mapping, products, reductions, sequences, sets, shapes
+from numpy_rows import elementwise, indexing, mapping, products, reductions, sequences, sets, shapes
 from optable import Table, TableTests
 
 import lisse.numpy as lnp
@@ -21,7 +21,5 @@ class TestNumpy(TableTests):
     table.exempt("fromstring iscomplexobj isdtype isrealobj isscalar load ndim save savez shape size")
     # NumPy's own, and lisse.dtypes'.
     table.exempt("get_printoptions iterable printoptions set_printoptions issubdtype promote_types result_type")
-
-
-class TestLinalg(TableTests):
-    table = table_of(lnp.linalg, np.linalg, linalg)
+    # In test_linalg.py.
+    table.exempt("polyfit roots")

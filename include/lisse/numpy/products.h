@@ -1,4 +1,4 @@
-// Products of vectors, matrices and tensors, and norms.
+// Products of vectors, matrices and tensors.
 // Where a `dtype` is taken, it is Python's `preferred_element_type`: the type to accumulate in and to return.
 #pragma once
 
@@ -40,17 +40,5 @@ struct CrossAxes {
 Array cross(const ArrayLike& a, const ArrayLike& b, const CrossAxes& axes = {});
 Array trace(const ArrayLike& x, int64_t offset = 0, int64_t axis1 = 0, int64_t axis2 = 1, OptionalDType dtype = {});
 
-namespace linalg {
-
-struct NormOptions {
-  bool keepdims = false;
-  std::optional<double> ord{};  // by default the root of the sum of squares: Euclid's norm, or Frobenius's
-};
-// A vector norm over one axis, or a matrix norm over two. The derivative at 0 is 0.
-Array norm(const ArrayLike& x, const AxisSet& axis = {}, const NormOptions& options = {});
-// Takes all of `axis` as one vector.
-Array vector_norm(const ArrayLike& x, const AxisSet& axis = {}, const NormOptions& options = {});
-
-}  // namespace linalg
 }  // namespace numpy
 }  // namespace lisse

@@ -6,6 +6,7 @@ from typing import TypeVar as _TypeVar
 from lisse import _core
 from lisse import tree as _tree
 from lisse._core.lax import *
+from lisse.lax import linalg as linalg
 from lisse.lax._collectives import *
 
 _T = _TypeVar("_T")
@@ -16,6 +17,15 @@ class RoundingMethod(_enum.IntEnum):
 
     AWAY_FROM_ZERO = 0
     TO_NEAREST_EVEN = 1
+
+
+class FftType(_enum.IntEnum):
+    """Which transform `fft` takes."""
+
+    FFT = 0
+    IFFT = 1
+    RFFT = 2
+    IRFFT = 3
 
 
 class Precision(_enum.Enum):

@@ -21,6 +21,7 @@ from lisse._core import Array as _Array
 from lisse._core import from_dlpack as from_dlpack
 from lisse._core.numpy import *
 from lisse._scalar_types import *
+from lisse.numpy import fft as fft
 from lisse.numpy import linalg as linalg
 from lisse.numpy._array_api import *
 from lisse.numpy._assembly import *
