@@ -28,6 +28,7 @@ LAYERS = {
     ],
     "compiler": [],
     "jit": ["jit"],
+    "lax": ["convolution", "folds", "gather_scatter", "signal"],
     "numpy": ["indexing", "numpy"],
     "fft": ["fft"],
     "linalg": ["linalg"],

@@ -18,9 +18,13 @@ struct Pass {
 };
 
 constexpr Pass kPasses[] = {
-    {"inline_calls", inline_calls},         {"remove_dead_code", remove_dead_code},
-    {"expand_complex", expand_complex},     {"widen_arithmetic", widen_arithmetic},
-    {"simplify_algebra", simplify_algebra}, {"merge_common_nodes", merge_common_nodes},
+    {"inline_calls", inline_calls},
+    {"remove_dead_code", remove_dead_code},
+    {"expand_windows", expand_windows},
+    {"expand_complex", expand_complex},
+    {"widen_arithmetic", widen_arithmetic},
+    {"simplify_algebra", simplify_algebra},
+    {"merge_common_nodes", merge_common_nodes},
     {"remove_dead_code", remove_dead_code},
 };
 

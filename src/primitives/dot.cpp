@@ -53,8 +53,7 @@ ElementType DotGeneral::element(Types in) const {
 }
 
 Array DotGeneral::tangent(Inputs primals, Inputs tangents, const Array& /*result*/) const {
-  const Array from_lhs = tangents[0].is_null() ? Array() : bind_one({tangents[0], primals[1]});
-  return add_tangents(from_lhs, tangents[1].is_null() ? Array() : bind_one({primals[0], tangents[1]}));
+  return bilinear_tangent(*this, primals, tangents);
 }
 
 // The cotangent of one operand is the result's, contracted with the other operand over that one's free axes.

@@ -10,6 +10,11 @@ Array or_zeros(const Array& tangent, const ArrayType& type) { return tangent.is_
 
 Array add_tangents(const Array& a, const Array& b) { return a.is_null() ? b : b.is_null() ? a : lax::add(a, b); }
 
+Array bilinear_tangent(const Primitive& op, Inputs primals, Inputs tangents) {
+  const Array from_first = tangents[0].is_null() ? Array() : op.bind_one({tangents[0], primals[1]});
+  return add_tangents(from_first, tangents[1].is_null() ? Array() : op.bind_one({primals[0], tangents[1]}));
+}
+
 Array broadcast_to_shape(const Array& x, const Shape& shape) {
   const auto ndim = static_cast<int64_t>(shape.size());
   return lax::broadcast_in_dim(x, shape, axis_range(ndim - x.ndim(), ndim));

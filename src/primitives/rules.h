@@ -16,6 +16,9 @@ Array or_zeros(const Array& tangent, const ArrayType& type);
 // a + b, where null stands for zeros.
 Array add_tangents(const Array& a, const Array& b);
 
+// The tangent of an operation that is linear in each of its two operands.
+Array bilinear_tangent(const Primitive& op, Inputs primals, Inputs tangents);
+
 // NumPy's broadcasting, and its transpose.
 Array broadcast_to_shape(const Array& x, const Shape& shape);
 Array sum_to_shape(const Array& x, const Shape& shape);

@@ -117,7 +117,7 @@ class Call:
 
     def _substitute(self, replace):
         def visit(item):
-            if isinstance(item, list | tuple):
+            if type(item) in (list, tuple):
                 return type(item)(map(visit, item))
             return replace(item) if isinstance(item, X) else item
 

@@ -1,4 +1,4 @@
-"""lisse.lax takes JAX's arguments. The operations themselves are tested in C++ and in the table of operations."""
+"""lisse.lax takes JAX's arguments. The operations themselves are tested in test_lax_table.py."""
 
 import numpy as np
 import pytest

@@ -1,5 +1,6 @@
 """Parts of SciPy's interface."""
 
 from lisse.scipy import linalg as linalg
+from lisse.scipy import signal as signal
 from lisse.scipy import special as special
 from lisse.scipy import stats as stats

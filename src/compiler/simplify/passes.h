@@ -9,6 +9,9 @@ namespace lisse {
 // Replaces each call by its body, so that fusion sees through nested jit.
 GraphPtr inline_calls(const GraphPtr& graph);
 
+// Writes convolution and pooling as products and reductions of sliding views.
+GraphPtr expand_windows(const GraphPtr& graph);
+
 // Writes complex arithmetic as real arithmetic. Afterwards complex numbers are only moved, made and taken apart.
 GraphPtr expand_complex(const GraphPtr& graph);
 

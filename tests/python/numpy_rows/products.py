@@ -97,6 +97,13 @@ def add_rows(table):
         dtypes=INEXACT,
         bad=[mismatch()],
     )
+    lengths = [(9, 4), (4, 9), (3, 6), (1, 1)]
+    table.add(
+        "convolve correlate",
+        *(Call(X(m), X(n), mode) for m, n in lengths for mode in ("same", "full", "valid")),
+        dtypes=("float32", "complex64"),
+        bad=[(ValueError, r"f32\[0\]", Call(X(0), X(3))), (ValueError, r"f32\[2,3\]", Call(X(2, 3), X(3)))],
+    )
     table.add("trace", Call(X(3, 5)), Call(X(3, 2, 4), 1, 0, 2), Call(X(0, 0)), dtypes=NUMBERS)
     table.expression("product methods", lambda xp, x: (x.dot(x), x.trace(), x @ x), Call(X(3, 3)))
     add_einsum(table)

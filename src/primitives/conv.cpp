@@ -1,0 +1,153 @@
+// Convolution. Both its gradients are convolutions, and its groups are what vmap maps over.
+
+#include "primitives/rules.h"
+#include "primitives/sliding.h"
+
+namespace lisse {
+namespace {
+
+constexpr int64_t kFirstSpatial = 3;
+
+// Exchanges two of the three leading axes.
+Array exchanged(const Array& x, int64_t a, int64_t b) {
+  Axes order = axis_range(0, x.ndim());
+  std::swap(order[a], order[b]);
+  return lax::transpose(x, order);
+}
+
+// Folds a leading axis into `axis` of the rest, as its slower part.
+Array fold_into(const Array& x, int64_t axis) {
+  Shape shape(x.shape().begin() + 1, x.shape().end());
+  shape[axis] = x.dim(0) * shape[axis];
+  return lax::reshape(move_axis(x, 0, axis), shape);
+}
+
+Array unfold_from(const Array& x, int64_t axis, Dim size, Dim rest) {
+  Shape shape = x.shape();
+  shape[axis] = rest;
+  shape.insert(shape.begin() + axis, size);
+  return move_axis(lax::reshape(x, shape), axis, 0);
+}
+
+class Conv final : public WindowPrimitive {
+ public:
+  explicit Conv(ConvGeometry geometry) : geometry_(std::move(geometry)) {}
+
+  std::string_view name() const override { return "conv"; }
+  Attributes attributes() const override {
+    return {{"strides", geometry_.strides},
+            {"low", geometry_.low},
+            {"high", geometry_.high},
+            {"input_dilation", geometry_.input_dilation},
+            {"kernel_dilation", geometry_.kernel_dilation}};
+  }
+
+  DimRule dims(Types in) const override {
+    bool fits = in[0].ndim() == kFirstSpatial + rank() && in[1].ndim() == in[0].ndim() &&
+                std::ssize(geometry_.low) == rank() && std::ssize(geometry_.high) == rank();
+    for (const Ints* steps : {&geometry_.strides, &geometry_.input_dilation, &geometry_.kernel_dilation}) {
+      fits = fits && std::ssize(*steps) == rank();
+      for (const int64_t step : *steps) fits = fits && step > 0;
+    }
+    if (!fits) {
+      throw ShapeError(fmt::format("cannot convolve {} with strides {} and dilations {} and {}", describe(in),
+                                   geometry_.strides, geometry_.input_dilation, geometry_.kernel_dilation));
+    }
+    DimRule rule;
+    const int64_t n = rule.factor(), g = rule.factor(), c = rule.factor(), o = rule.factor();
+    Ints result{n, g, o};
+    for (int64_t d = 0; d < rank(); ++d) result.push_back(rule.factor(windows(in[1], d).count(padded(in[0], d))));
+    return rule.operand(joined(Ints{n, g, c}, rule.factors(rank())))
+        .operand(joined(Ints{g, o, c}, rule.factors(rank())))
+        .result(result);
+  }
+
+  ElementType element(Types in) const override {
+    if (in[0].dtype == DType::key) throw DTypeError(fmt::format("cannot convolve {}", describe(in)));
+    return common_element(in, name());
+  }
+
+  Array tangent(Inputs primals, Inputs tangents, const Array& /*result*/) const override {
+    return bilinear_tangent(*this, primals, tangents);
+  }
+
+  Arrays transpose(Inputs cotangents, Inputs known, Types in) const override {
+    if (known[0].is_null() == known[1].is_null()) return Primitive::transpose(cotangents, known, in);
+    const Array& cotangent = cotangents[0];
+    if (cotangent.size() == 0 || in[0].shape.contains(0) || in[1].shape.contains(0)) return Arrays(2);
+    const bool wrt_input = known[0].is_null();
+    ConvGeometry back = geometry_;
+    std::swap(back.strides, wrt_input ? back.input_dilation : back.kernel_dilation);
+    for (int64_t d = 0; d < rank(); ++d) {
+      const int64_t input = spread(in[0], d), span = windows(in[1], d).span();
+      const int64_t output = (cotangent.dim(kFirstSpatial + d).value() - 1) * geometry_.strides[d] + 1;
+      if (wrt_input) back.low[d] = span - 1 - geometry_.low[d];
+      back.high[d] = span - 1 + (wrt_input ? input - output : output - input) - back.low[d];
+    }
+    if (wrt_input) {
+      return {
+          grouped_conv(cotangent, lax::rev(exchanged(known[1], 1, 2), axis_range(kFirstSpatial, in[1].ndim())), back),
+          Array()};
+    }
+    // The examples become the channels that are summed over.
+    return {Array(), move_axis(grouped_conv(exchanged(known[0], 0, 2), move_axis(cotangent, 0, 2), back), 0, 2)};
+  }
+
+  // More inputs are more examples, more kernels are more outputs, and more of both are more groups.
+  std::optional<Batched> batch(Inputs in, const Mask& mapped, Dim size) const override {
+    const int64_t axis = !mapped[1] ? 0 : mapped[0] ? 1 : 2;
+    const Array result =
+        bind_one({mapped[0] ? fold_into(in[0], axis) : in[0], mapped[1] ? fold_into(in[1], axis - 1) : in[1]});
+    return Batched{{unfold_from(result, axis, size, mapped[0] ? in[0].dim(axis + 1) : in[1].dim(axis))}, {true}};
+  }
+
+  // A matrix product of the windows and the kernel. Channels go last, so that a window is a few runs of memory.
+  Array expand(Inputs in) const override {
+    std::vector<lax::Padding> padding(in[0].ndim());
+    for (int64_t d = 0; d < rank(); ++d)
+      padding[2 + d] = {geometry_.low[d], geometry_.high[d], geometry_.input_dilation[d] - 1};
+    Array patches = lax::pad(move_axis(in[0], 2, in[0].ndim() - 1), Array::scalar(0, {in[0].dtype()}), padding);
+    Axes summed;
+    for (int64_t d = 0; d < rank(); ++d) {
+      summed.push_back(2 + 2 * d);
+      patches = slide(patches, summed.back(), windows(in[1].type(), d));
+    }
+    summed.push_back(patches.ndim() - 1);
+    const Array product =
+        lax::dot_general(patches, in[1], {summed, joined(axis_range(kFirstSpatial, in[1].ndim()), {2}), {1}, {0}});
+    return lax::transpose(product, joined(Axes{1, 0, product.ndim() - 1}, axis_range(2, product.ndim() - 1)));
+  }
+
+ private:
+  int64_t rank() const { return std::ssize(geometry_.strides); }
+  Sliding windows(const ArrayType& kernel, int64_t d) const {
+    return {kernel.shape[kFirstSpatial + d].value(), geometry_.strides[d], geometry_.kernel_dilation[d]};
+  }
+  int64_t spread(const ArrayType& input, int64_t d) const {
+    return Sliding{input.shape[kFirstSpatial + d].value(), 1, geometry_.input_dilation[d]}.span();
+  }
+  int64_t padded(const ArrayType& input, int64_t d) const {
+    return spread(input, d) + geometry_.low[d] + geometry_.high[d];
+  }
+
+  ConvGeometry geometry_;
+};
+
+Op parse_conv(const Attributes& a) {
+  return make_op<Conv>(ConvGeometry{a.ints("strides"), a.ints("low"), a.ints("high"), a.ints("input_dilation"),
+                                    a.ints("kernel_dilation")});
+}
+
+const RegisterPrimitives kRegistered({
+    {"conv", parse_conv, 2,
+     "conv{strides=[2,1], low=[1,-1], high=[0,2], input_dilation=[1,2], kernel_dilation=[2,1]} f32[2,2,3,8,4] "
+     "f32[2,4,3,3,2]"},
+});
+
+}  // namespace
+
+Array grouped_conv(const Array& input, const Array& kernel, const ConvGeometry& geometry) {
+  return make_op<Conv>(geometry)->bind_one({input, kernel});
+}
+
+}  // namespace lisse
