@@ -18,6 +18,7 @@ LAYERS = {
         "callbacks",
         "checkpoint",
         "collectives",
+        "control_flow",
         "custom_derivatives",
         "detail",
         "flat",

@@ -6,6 +6,7 @@
 #include "lisse/checkpoint.h"
 #include "lisse/collectives.h"
 #include "lisse/config.h"
+#include "lisse/control_flow.h"
 #include "lisse/convolution.h"
 #include "lisse/custom_derivatives.h"
 #include "lisse/error.h"

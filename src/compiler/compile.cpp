@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "compiler/control_flow.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/steps.h"
 #include "compiler/fuse/lower.h"
@@ -20,6 +21,7 @@ struct Pass {
 constexpr Pass kPasses[] = {
     {"inline_calls", inline_calls},
     {"remove_dead_code", remove_dead_code},
+    {"prune_control_flow", prune_control_flow},
     {"expand_windows", expand_windows},
     {"expand_complex", expand_complex},
     {"widen_arithmetic", widen_arithmetic},

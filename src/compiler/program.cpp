@@ -56,6 +56,11 @@ bool Launch::can_overwrite(TensorId read, TensorId written) const {
     return matmul->epilogue && read != arrays[0] && read != arrays[1] &&
            kernel_can_overwrite(*matmul->epilogue, arrays, 1, read, written);
   }
+  if (const auto* host = std::get_if<HostLaunch>(&work)) {
+    const auto is_pair = [&](const auto& pair) { return arrays[pair.first] == read && arrays[pair.second] == written; };
+    return std::any_of(host->in_place.begin(), host->in_place.end(), is_pair) &&
+           std::count(arrays.begin(), arrays.end(), read) == 1;
+  }
   return std::holds_alternative<CopyLaunch>(work);
 }
 

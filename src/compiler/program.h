@@ -36,6 +36,8 @@ struct CopyLaunch {};
 struct HostLaunch {
   std::string name;
   HostRoutine routine;
+  double work = 0;                                    // beyond reading and writing its arrays
+  std::vector<std::pair<size_t, size_t>> in_place{};  // an operand and a result that may be the same memory
 };
 
 // The first launch that names a tensor, unless it is an argument or a constant, writes it.

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/hash.h"
+#include "ir/graph.h"
 #include "ir/stored.h"
 
 namespace lisse {
@@ -26,7 +27,7 @@ struct HashValue {
   size_t operator()(int64_t value) const { return value; }
   size_t operator()(const Shape& shape) const { return ArrayType{bool_, shape}.hash(); }
   size_t operator()(const std::string& text) const { return std::hash<std::string>()(text); }
-  size_t operator()(const GraphPtr& graph) const { return std::hash<GraphPtr>()(graph); }
+  size_t operator()(const GraphPtr& graph) const { return structure_hash(*graph); }
   size_t operator()(const Array& array) const {
     const std::string_view bytes = bytes_of(array);
     return array.ndim() == 0 ? std::hash<std::string_view>()(bytes) : std::hash<const void*>()(bytes.data());
@@ -37,6 +38,10 @@ struct EqualValues {
   template <class T>
   bool operator()(const T& value) const {
     return value == std::get<T>(other);
+  }
+  bool operator()(const GraphPtr& a) const {
+    const auto& b = std::get<GraphPtr>(other);
+    return a == b || same_structure(*a, *b);
   }
   bool operator()(const Array& a) const {
     const auto& b = std::get<Array>(other);

@@ -45,7 +45,7 @@ class Attributes {
   const Array& array(std::string_view name) const;
   const GraphPtr& graph(std::string_view name) const;
 
-  // Graphs are compared by identity, and so are arrays, except that 0-d ones are compared by their bits.
+  // Graphs are compared by structure, and arrays by identity, except that 0-d ones are compared by their bits.
   size_t hash() const;
   friend bool operator==(const Attributes& a, const Attributes& b);
 

@@ -9,6 +9,7 @@
 #include "jit/fused.h"
 #include "jit/run.h"
 #include "transforms/call.h"
+#include "transforms/control/primitives.h"
 #include "transforms/host_operation.h"
 
 namespace lisse {
@@ -56,6 +57,8 @@ class EagerTrace final : public Trace {
     }
     if (op.lowering() == Lowering::kHost) {
       if (const auto* host = op.as<HostOperation>()) return host->run(in);
+      // Its bodies may hold the user's objects, which a thread's own cache would keep until the thread ends.
+      if (op.as<ControlFlow>() != nullptr) return run_by_structure(graph_of(op, in), in, op.name());
     }
     // An effect reports its line, which the structure includes.
     if (op.has_effect()) return run_by_structure(graph_of(op, in), in, op.name());

@@ -120,7 +120,7 @@ constexpr ElementwiseRow kRows[] = {
     {kReal, kComplexKind, [](S s) { return lax::real(s.t); }, [](P p) { return lax::complex(p.ct, zero_like(p.ct)); }},
     {kImag, kComplexKind, [](S s) { return lax::imag(s.t); }, [](P p) { return lax::complex(zero_like(p.ct), -p.ct); }},
     {kConj, kComplexKind, [](S s) { return lax::conj(s.t); }, [](P p) { return lax::conj(p.ct); }},
-    {kStopGradient, kAny},
+    {kStopGradient, kAny, nullptr, [](P p) { return p.ct; }},
     {kAdd, kNumbers, [](S s) { return s.t; }, [](P p) { return p.ct; }},
     {kSub, kNumbers, [](S s) { return s.wrt == 0 ? s.t : -s.t; }, [](P p) { return p.wrt == 0 ? p.ct : -p.ct; }},
     {kMul, kNumbers, [](S s) { return s.t * (s.wrt == 0 ? s.y : s.x); },

@@ -34,19 +34,6 @@ class RuleScope {
   const std::string* outer_;
 };
 
-// Whether the operation is a collective over the axis, or holds one.
-bool uses_axis(const Primitive& op, const std::string& axis) {
-  if (op.as<GraphPrimitive>() == nullptr) return false;
-  if (const auto* collective = op.as<Collective>()) return collective->axis() == axis;
-  const std::vector<GraphPtr> graphs = graphs_of(op);
-  return std::any_of(graphs.begin(), graphs.end(), [&](const GraphPtr& graph) {
-    return *graph->derived<bool>("uses axis " + axis, [&] {
-      const std::vector<Node>& nodes = graph->nodes();
-      return std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return uses_axis(*node.op, axis); });
-    });
-  });
-}
-
 class BatchTrace final : public Trace {
  public:
   BatchTrace(const char* name, Dim size, std::string axis) : Trace(name), size_(size), axis_(std::move(axis)) {}
@@ -91,6 +78,18 @@ class BatchTrace final : public Trace {
 };
 
 }  // namespace
+
+bool uses_axis(const Primitive& op, const std::string& axis) {
+  if (op.as<GraphPrimitive>() == nullptr) return false;
+  if (const auto* collective = op.as<Collective>()) return collective->axis() == axis;
+  const std::vector<GraphPtr> graphs = graphs_of(op);
+  return std::any_of(graphs.begin(), graphs.end(), [&](const GraphPtr& graph) {
+    return *graph->derived<bool>("uses axis " + axis, [&] {
+      const std::vector<Node>& nodes = graph->nodes();
+      return std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return uses_axis(*node.op, axis); });
+    });
+  });
+}
 
 std::string axis_of_rule() { return rule_axis != nullptr ? *rule_axis : ""; }
 

@@ -27,6 +27,9 @@ class Collective : public InlinedPrimitive {
   std::string axis_;
 };
 
+// Whether the operation is a collective over the axis, or holds one.
+bool uses_axis(const Primitive& op, const std::string& axis);
+
 struct NamedAxis {
   std::string name;
   Dim size;

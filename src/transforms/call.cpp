@@ -1,7 +1,10 @@
 #include "transforms/call.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "transforms/batch.h"
+#include "transforms/control/rewire.h"
 #include "transforms/jvp.h"
 #include "transforms/masks.h"
 #include "transforms/split.h"
@@ -59,8 +62,14 @@ Arrays Call::transpose(Inputs cotangents, Inputs known, Types /*in*/) const {
 std::optional<Arrays> Call::split(SplitTrace& trace, Inputs in) const {
   const Mask unknown = trace.unknown(in);
   const auto parts = split_graph(*body_, unknown);
-  const Arrays early = call(parts->known, selected(in, negated(unknown)));
-  const Inputs residuals = Inputs(early).from(count_set(negated(parts->unknown_outputs)));
+  const Arrays known = selected(in, negated(unknown));
+  const size_t known_outputs = count_set(negated(parts->unknown_outputs));
+  Arrays early = call(parts->known, known);
+  // A loop around the call need not stack a residual that it can see is one of its own operands.
+  for (size_t i = known_outputs; i < early.size(); ++i) {
+    if (const std::optional<size_t> input = forwarded_input(*parts->known, i)) early[i] = known[*input];
+  }
+  const Inputs residuals = Inputs(early).from(known_outputs);
   const Arrays late = trace.record(*make_op<Call>(parts->unknown), concatenated(selected(in, unknown), residuals));
   return interleaved(parts->unknown_outputs, late, early);
 }
@@ -77,6 +86,14 @@ std::vector<GraphPtr> graphs_of(const Primitive& op) {
     if (const auto* graph = std::get_if<GraphPtr>(&attribute.value)) graphs.push_back(*graph);
   }
   return graphs;
+}
+
+bool can_repeat(const Primitive& op) {
+  if (!op.has_effect() || op.name() == "check") return true;
+  const std::vector<GraphPtr> graphs = graphs_of(op);
+  return !graphs.empty() && std::all_of(graphs.begin(), graphs.end(), [](const GraphPtr& graph) {
+    return std::all_of(graph->nodes().begin(), graph->nodes().end(), [](const Node& n) { return can_repeat(*n.op); });
+  });
 }
 
 Arrays call(const GraphPtr& graph, Inputs arguments) { return make_op<Call>(graph)->bind(arguments); }

@@ -46,6 +46,9 @@ class Call final : public GraphPrimitive {
 // The graphs among an operation's attributes.
 std::vector<GraphPtr> graphs_of(const Primitive& op);
 
+// Whether running the operation again would go unnoticed. A check may be made twice, but no other effect.
+bool can_repeat(const Primitive& op);
+
 Arrays call(const GraphPtr& graph, Inputs arguments);
 
 }  // namespace lisse

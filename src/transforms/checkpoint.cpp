@@ -61,15 +61,6 @@ const RegisterPrimitives kRegistered({
      R"(checkpoint_name{name="hidden"} f32[2,3])"},
 });
 
-// A check may be made twice, but no other effect.
-bool can_repeat(const Primitive& op) {
-  if (!op.has_effect() || op.name() == "check") return true;
-  const std::vector<GraphPtr> graphs = graphs_of(op);
-  return !graphs.empty() && std::all_of(graphs.begin(), graphs.end(), [](const GraphPtr& graph) {
-    return std::all_of(graph->nodes().begin(), graph->nodes().end(), [](const Node& n) { return can_repeat(*n.op); });
-  });
-}
-
 ValueOrigin origin_of(const Primitive& op) {
   if (const auto* named = op.as<Name>()) return {op.name(), named->label()};
   const auto* dot = op.as<DotGeneral>();

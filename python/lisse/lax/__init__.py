@@ -8,6 +8,7 @@ from lisse import tree as _tree
 from lisse._core.lax import *
 from lisse.lax import linalg as linalg
 from lisse.lax._collectives import *
+from lisse.lax._control_flow import *
 from lisse.lax._shorthand import *
 from lisse.lax._windows import *
 

@@ -59,7 +59,8 @@ double work_of(const Launch& launch, const Program& program) {
   }
   double bytes = 0;
   for (const TensorId tensor : launch.arrays) bytes += static_cast<double>(program.tensors[tensor].type.nbytes());
-  return std::holds_alternative<CopyLaunch>(launch.work) ? bytes / (4 * lanes) : bytes;
+  const auto* host = std::get_if<HostLaunch>(&launch.work);
+  return host == nullptr ? bytes / (4 * lanes) : bytes + host->work;
 }
 
 std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, const Code*& code) {

@@ -65,8 +65,11 @@ class Fuser {
       : graph_(graph), roots_(roots), group_of_(graph.value_count(), kNone), last_reader_(graph.value_count(), kNone) {}
 
   Fusion run() {
-    for (const Node& node : graph_.nodes()) {
-      if (roots_.is_root(node)) place(node);
+    for (const Node* node : roots_.overwrites().order()) {
+      for (const Node* read : roots_.overwrites().reads_before(*node)) {
+        if (const int id = group_of_[read->outputs[0]]; id != kNone) groups_[id].is_read = true;  // so it stays ahead
+      }
+      if (roots_.is_root(*node)) place(*node);
     }
     Fusion fusion{{}, Mask(graph_.value_count())};
     for (const ValueId output : graph_.outputs()) fusion.is_stored[memory_source(graph_, output)] = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/axes.h"
+#include "compiler/control_flow.h"
 #include "compiler/fuse/elements.h"
 #include "compiler/fuse/nest.h"
 #include "ir/constant.h"
@@ -219,6 +220,12 @@ class Lowerer {
     std::vector<TensorId> arrays;
     for (const ValueId input : node.inputs) arrays.push_back(memory_of(input));
     for (const ValueId output : node.outputs) arrays.push_back(tensor_of(output));
+    if (const std::optional<ControlStep> step = compile_control_flow(*node.op, graph_.types(node.inputs))) {
+      arrays.push_back(new_tensor({uint8, {static_cast<int64_t>(step->scratch_bytes)}}));
+      program_.launches.push_back(
+          {HostLaunch{std::string(node.op->name()), step->routine, step->work, step->in_place}, std::move(arrays)});
+      return;
+    }
     program_.launches.push_back(
         {HostLaunch{std::string(node.op->name()), node.op->host_routine(graph_.types(node.inputs), node.where)},
          std::move(arrays)});

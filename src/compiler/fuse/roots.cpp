@@ -40,7 +40,8 @@ std::vector<int> costs_without_memory(const Graph& graph) {
 
 }  // namespace
 
-Roots::Roots(const Graph& graph) : graph_(graph), is_root_(graph.nodes().size()), weights_(graph.nodes().size()) {
+Roots::Roots(const Graph& graph)
+    : graph_(graph), overwrites_(graph), is_root_(graph.nodes().size()), weights_(graph.nodes().size()) {
   mark_shared();
   mark_heavy();
 }
@@ -65,7 +66,7 @@ void Roots::mark_shared() {
       wanted = {std::max(wanted.uses, demand.uses), wanted.repeated || demand.repeated,
                 wanted.multiplied || demand.multiplied, wanted.in_memory || demand.in_memory};
     }
-    is_root_[n] = !is_function_of_index(node) || wanted.in_memory;
+    is_root_[n] = !is_function_of_index(node) || wanted.in_memory || overwrites_.is_small_read(node);
     if (lowering == Lowering::kPointwise && !is_root_[n]) {
       const ValueId result = node.outputs[0];
       const bool repeats_work =

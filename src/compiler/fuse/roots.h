@@ -1,6 +1,7 @@
 // The first half of fusion: which operations are computed where they are used, and which in one place.
 #pragma once
 
+#include "compiler/fuse/overwrites.h"
 #include "ir/graph.h"
 
 namespace lisse {
@@ -16,12 +17,14 @@ class Roots {
   bool is_inlined(ValueId value) const;
   // Roughly the size of a root's code, with all that is inlined in it.
   int weight(const Node& node) const { return weights_[&node - graph_.nodes().data()]; }
+  const Overwrites& overwrites() const { return overwrites_; }
 
  private:
   void mark_shared();
   void mark_heavy();
 
   const Graph& graph_;
+  Overwrites overwrites_;
   Mask is_root_;
   std::vector<int> weights_;
 };
