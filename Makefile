@@ -4,6 +4,7 @@
 #   make demo         train a classifier on Fashion-MNIST, in C++; DATA=folder names the data
 #   make demo-python  the same in Python
 #   make test         run the C++ and Python tests
+#   make sanitize     run the C++ tests under AddressSanitizer and UBSan, in a build of their own
 #   make lint         check format, lint, types and the order of the folders
 #   make format       format the sources
 #   make clean        remove the build
@@ -21,7 +22,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test sanitize lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -39,6 +40,12 @@ demo-python: demo-data build/configured
 test: all
 	ctest --test-dir build --output-on-failure
 	$(VENV_PYTHON) -m pytest
+
+sanitize: | build-tools
+	cmake -B build-sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize -DLISSE_BUILD_EXAMPLES=OFF \
+	  -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -g1"
+	cmake --build build-sanitize --target lisse_tests
+	build-sanitize/tests/cpp/lisse_tests --gtest_brief=1
 
 lint: all
 	$(call need,git,git)
@@ -59,7 +66,7 @@ format: venv
 	.venv/bin/python -m ruff format
 
 clean:
-	rm -rf build build-pip
+	rm -rf build build-pip build-sanitize
 
 build-tools:
 	$(call need,$(firstword $(CXX)),g++)

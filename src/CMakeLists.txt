@@ -14,9 +14,11 @@ target_include_directories(lisse SYSTEM PRIVATE ${LISSE_LLVM_INCLUDE} ${LISSE_XX
 target_link_libraries(lisse PRIVATE $<BUILD_INTERFACE:lisse_internal> ${LISSE_LLVM_LIBRARY} ${LISSE_XXHASH_LIBRARY}
                                     ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(lisse PRIVATE -Wl,-Bsymbolic-functions)
-# These mostly put graphs together, and -O1 compiles them much faster.
-file(GLOB builders linalg/*.cpp fft/fft.cpp scipy/linalg.cpp scipy/sparse.cpp random/matrices.cpp)
-list(FILTER builders EXCLUDE REGEX lapack.cpp$)
+# Most sources only put graphs or kernels together, and -O1 compiles them a third faster. These others are on the path
+# of every call, or loop over data.
+set(builders ${sources})
+list(FILTER builders EXCLUDE REGEX "/src/(base|runtime|jit|io)/[a-z_]+.cpp$")
+list(FILTER builders EXCLUDE REGEX "/(ir/(array|trace|primitive)|primitives/(arithmetic|sort)|lapack|fft/rows).cpp$")
 set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 # Else every complex product in a Fourier transform is checked for a NaN that might have been an infinity.
 set_source_files_properties(fft/rows.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
