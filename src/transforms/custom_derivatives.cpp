@@ -230,6 +230,15 @@ Arrays for_rule(Inputs tangents, Types types, const flat::CustomOptions& options
   return options.symbolic_zeros ? tangents.to_vector() : instantiated(tangents, types);
 }
 
+// In mixed precision, a backward pass gives its cotangents whatever width its arithmetic had.
+Arrays in_precision_of(Types arguments, Arrays cotangents) {
+  for (size_t i = 0; i < std::min(arguments.size(), cotangents.size()); ++i) {
+    if (cotangents[i].is_null() || !is_floating(cotangents[i].dtype()) || !is_inexact(arguments[i].dtype)) continue;
+    if (cotangents[i].dtype() != arguments[i].dtype) cotangents[i] = cast(cotangents[i], arguments[i].element());
+  }
+  return cotangents;
+}
+
 Duals tangents_by_backward_pass(const flat::VjpRule& rule, const flat::CustomOptions& options, Inputs primals,
                                 Inputs tangents, Inputs closed) {
   const Mask nonzero = non_null(tangents);
@@ -244,7 +253,8 @@ Duals tangents_by_backward_pass(const flat::VjpRule& rule, const flat::CustomOpt
     const Arrays results = substituting(closed, operands.first(closed.size()), [&] {
       const Arrays given = pull_back(operands.first(count).from(closed.size()).to_vector(),
                                      for_rule(interleaved(inexact, cotangents), outputs, options));
-      return checked_tangents(given, inputs, ("cotangent from the backward pass of " + options.name).c_str());
+      return checked_tangents(in_precision_of(inputs, given), inputs,
+                              ("cotangent from the backward pass of " + options.name).c_str());
     });
     return concatenated(Arrays(count), selected(results, nonzero));
   };

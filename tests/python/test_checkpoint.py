@@ -72,6 +72,8 @@ def test_static_arguments():
         return scale * (jnp.sin(x) if flag else x)
 
     assert grad(lisse.remat(f, static_argnums=1))(0.0, True, scale=3.0) == 3
+    by_name = checkpoint(f, static_argnames="flag")
+    assert (by_name(1.0, False, scale=3.0), by_name(1.0, flag=False, scale=2.0)) == (3, 2)
     with pytest.raises(errors.ConcretizationError, match="checkpoint"):
         checkpoint(f)(0.0, True, scale=3.0)
 

@@ -210,6 +210,13 @@ def test_a_nonlinear_backward_pass_is_for_reverse_mode_only():
         jvp(clip, (1.0,), (1.0,))
 
 
+def test_cotangents_take_the_precision_of_their_arguments():
+    f = custom_vjp(lambda x, w: x * w)
+    f.defvjp(lambda x, w: (x * w, (x, w)), lambda saved, g: (g * saved[1], g * saved[0]))
+    by_x, by_w = grad(f, (0, 1))(jnp.bfloat16(3), jnp.float32(2))
+    assert (by_x, by_x.dtype, by_w, by_w.dtype) == (2, jnp.bfloat16, 3, jnp.float32)
+
+
 def test_a_custom_function_applied_to_tangents_is_transposed():
     double = custom_jvp(lambda x: 2 * x)
     double.defjvp(lambda xs, ts: (double(*xs), double(*ts)))
