@@ -21,6 +21,8 @@ class GraphPrimitive : public Primitive {
 class InlinedPrimitive : public GraphPrimitive {
  public:
   virtual Arrays expand(Inputs in) const = 0;
+  // For one that holds a graph: the same operation, with its rules, round another of the same types.
+  virtual Op with_body(const GraphPtr& /*body*/) const { return shared_from_this(); }
   Lowering lowering() const final { return Lowering::kInlined; }
 };
 

@@ -193,9 +193,9 @@ class Checkpoint final : public InlinedPrimitive {
     return interleaved(parts->unknown_outputs, trace.record(*late, operands), early);
   }
 
- private:
-  Op with_body(GraphPtr body) const { return make_op<Checkpoint>(std::move(body), options_, repeats_); }
+  Op with_body(const GraphPtr& body) const override { return make_op<Checkpoint>(body, options_, repeats_); }
 
+ private:
   GraphPtr body_;
   CheckpointOptions options_;
   bool repeats_;

@@ -88,6 +88,9 @@ class CustomDerivative final : public InlinedPrimitive {
   bool has_effect() const override { return body_->has_effect(); }
   std::vector<ArrayType> infer(Types in) const override { return Call(body_).infer(in); }
   Arrays expand(Inputs in) const override { return evaluate(*body_, in); }
+  Op with_body(const GraphPtr& body) const override {
+    return make_op<CustomDerivative>(function_, body, closed_, rule_);
+  }
 
   Duals jvp(Inputs primals, Inputs tangents) const override {
     const Mask by_arguments = non_null(tangents.from(closed_));

@@ -36,8 +36,9 @@ Liveness find_live(const Graph& graph, const Positions& outputs) {
   return live;
 }
 
-// Other primitives that hold graphs may have rules that their attributes don't give.
 Op without_effects(const Op& op) {
+  if (const auto* inlined = op->as<InlinedPrimitive>())
+    return inlined->with_body(without_effects(graphs_of(*op).at(0)));
   if (op->as<ControlFlow>() == nullptr && op->as<Call>() == nullptr) return op;
   const Attributes attributes = op->attributes();
   Attributes quiet;
