@@ -163,6 +163,21 @@ def test_an_update_in_place_reads_the_old_values(stage):
     assert_array_equal(got, want)
 
 
+def test_reads_round_an_update_in_place_see_the_right_values(stage):
+    def step(b, i):
+        updated = b.at[i].set(b[i - 1] + 3)
+        return updated, (b[i], b[updated[i] % 300] + updated[i], b[::-1][299 - i])
+
+    b, want = np.arange(300, dtype=np.int32) * 7, []
+    last, got = stage(lambda b: lax.scan(step, b, jnp.arange(1, 6)))(jnp.asarray(b))
+    for i in range(1, 6):
+        new = b[i - 1] + 3
+        want.append((b[i], b[new % 300] + new, b[i]))
+        b[i] = new
+    assert_array_equal(last, b)
+    assert_array_equal(np.transpose(got), want)
+
+
 def run_in_child(program):
     subprocess.run([sys.executable, "-c", program], check=True, timeout=20)
 
@@ -287,6 +302,8 @@ MISUSES = [
     ),
     (lambda: lax.fori_loop(0, 2, lambda i, v: v + ONES, 0), errors.ShapeError, "carry goes in as f32[] and comes out"),
     (lambda: lax.fori_loop(0, 2, lambda i, v: (v, v), 0), errors.TreeError, "the carry of fori_loop"),
+    (lambda: lax.fori_loop(0, 2, lambda i, v: v + jnp.int8(1), 300), errors.OverflowError, "300"),
+    (lambda: lax.cond(True, lambda: 300, lambda: jnp.int8(1)), errors.OverflowError, "300"),
     (lambda: lax.fori_loop(0, 2.0, keep, 0), errors.DTypeError, "integer scalar bounds"),
     (lambda: lax.fori_loop(0, 2, keep, 0, unroll=-1), errors.ValueError, "unroll"),
     (lambda: lax.scan(keep, 0, ONES), errors.TreeError, "(carry, y) pair"),

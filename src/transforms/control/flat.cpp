@@ -71,6 +71,12 @@ bool adapts(const ArrayType& value, const ArrayType& other) {
   return value.weak && other.dtype != DType::key && promote(value.element(), other.element()).dtype == other.dtype;
 }
 
+// Like cast, but a known scalar stays known inside a transform, and is an OverflowError if it doesn't fit.
+Array converted(const ArrayLike& x, ElementType element) {
+  if (x.is_tracer() || x.number() || x.ndim() > 0 || x.type().element() == element) return cast(x, element);
+  return Array::scalar(x.item({nullptr}), element, {nullptr});
+}
+
 [[noreturn]] void throw_mismatch(const ArrayType& a, const ArrayType& b, const std::string& summary, const char* hint) {
   if (a.shape != b.shape) throw ShapeError(summary);
   throw DTypeError(summary, {.hint = hint});
@@ -118,12 +124,12 @@ Arrays choose(const Array& index, Span<Function> branches, const Arrays& operand
       return graph->type(output).dtype == type.dtype;
     };
     if (std::equal(graph->outputs().begin(), graph->outputs().end(), types.begin(), has_dtype)) continue;
-    const auto converted = [&](const Arrays& in) {
+    const auto in_common_types = [&](const Arrays& in) {
       Arrays results = evaluate(*graph, in);
-      for (size_t i = 0; i < results.size(); ++i) results[i] = cast(results[i], types[i].element());
+      for (size_t i = 0; i < results.size(); ++i) results[i] = converted({results[i], nullptr}, types[i].element());
       return results;
     };
-    graph = stage_closed(converted, graph->types(graph->inputs()));
+    graph = stage_closed(in_common_types, graph->types(graph->inputs()));
   }
   return make_op<Cond>(closed.graphs)->bind(concatenated(concatenated(Arrays{index}, closed.consts), operands));
 }
@@ -139,7 +145,7 @@ Staged stage_body(const Function& body, Arrays& init, Types slices, bool stacks,
       throw TreeError(fmt::format("{} carries {} arrays, but its body returns {}", name, init.size(), out.size()));
     }
     for (size_t i = 0; i < init.size(); ++i) {
-      if (adapts(out[i].type(), init[i].type())) out[i] = cast(out[i], init[i].type().element());
+      if (adapts(out[i].type(), init[i].type())) out[i] = converted({out[i], nullptr}, init[i].type().element());
     }
     return out;
   };
@@ -149,7 +155,7 @@ Staged stage_body(const Function& body, Arrays& init, Types slices, bool stacks,
     bool widened = false;
     for (size_t i = 0; i < init.size(); ++i) {
       if (init[i].dtype() == out[i].dtype || !adapts(init[i].type(), out[i])) continue;
-      init[i] = cast(init[i], out[i].element());
+      init[i] = converted({init[i], nullptr}, out[i].element());
       widened = true;
     }
     if (widened) continue;
@@ -222,12 +228,6 @@ int64_t steps_between(const Array& lower, const Array& upper) {
   return static_cast<int64_t>(std::min<uint64_t>(to - from, INT64_MAX));
 }
 
-// A bound in the counter's type. One that is known stays so inside a transform.
-Array as_counter(const ArrayLike& bound, ElementType counter) {
-  if (bound.is_tracer()) return cast(bound, counter);
-  return Array::scalar(bound.number() ? *bound.number() : bound.item({nullptr}), counter, {nullptr});
-}
-
 }  // namespace
 
 Arrays cond(const Array& pred, const Function& if_true, const Function& if_false, const Arrays& operands,
@@ -268,12 +268,14 @@ Arrays fori_loop(const ArrayLike& lower, const ArrayLike& upper, const CountedSt
   if (!is_integer(counter.dtype)) {
     throw DTypeError(fmt::format("fori_loop has no integer dtype for both {} and {}", lower.type(), upper.type()));
   }
-  const Array first = as_counter(lower, counter), end = as_counter(upper, counter);
+  const Array first = converted(lower, counter), end = converted(upper, counter);
   // The counter is carried last, so that the others keep their numbers in errors.
   const auto step = [&](Arrays carry) {
     const Array i = carry.back();
     carry.pop_back();
-    return concatenated(body(i, carry), {i + 1});
+    Arrays next = body(i, carry);
+    if (next.size() == init.size()) return concatenated(std::move(next), {i + 1});
+    throw TreeError(fmt::format("fori_loop carries {} arrays, but its body returns {}", init.size(), next.size()));
   };
   const Arrays start = concatenated(init, {first});
   Arrays last;
@@ -281,10 +283,6 @@ Arrays fori_loop(const ArrayLike& lower, const ArrayLike& upper, const CountedSt
     last = run_while([&](const Arrays& carry) { return carry.back() < end; }, step, start, "fori_loop", carry_path);
   } else {
     last = run_scan(step, start, {}, {.length = steps_between(first, end)}, "fori_loop", carry_path, {});
-    if (last.size() != start.size()) {
-      throw TreeError(
-          fmt::format("fori_loop carries {} arrays, but its body returns {}", init.size(), last.size() - 1));
-    }
   }
   last.pop_back();
   return last;
