@@ -4,6 +4,7 @@ Every value is a small whole number, which each dtype holds and every order of s
 compared for equality, and no tolerance can hide a wrong index. `python random_graphs.py FIRST COUNT` runs many.
 """
 
+import functools
 import math
 import random
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 
 import lisse
 import lisse.numpy as jnp
+from lisse import lax
 
 FLOATS = [np.float32] * 5 + [np.float64, np.float16, ml_dtypes.bfloat16]
 DTYPES = [*FLOATS, np.int32, np.int32, np.int8, np.int16, np.int64]
@@ -189,6 +191,47 @@ def indexing(rng, x, others):
     return rng.choice([lambda xp, x, y: x[index(y)], add_at]), rng.choice(small)
 
 
+@maker(3)
+def control_flow(rng, x, others):
+    """A branch or a loop whose body closes over a second value."""
+    if x.ndim == 0:
+        return None
+    fitting = [
+        i for i, y in enumerate(others) if broadcasts_with(x, y) and np.broadcast_shapes(x.shape, y.shape) == x.shape
+    ]
+    move = rng.choice([lambda xp, c: c, lambda xp, c: c[::-1], lambda xp, c: xp.roll(c, 1, -1)])
+    combine = binary(rng, x, others)[0]
+
+    def step(xp, carry, y):
+        return tamed(combine(xp, move(xp, carry), y))
+
+    def trips(xp, y):
+        return xp.sum(y.astype(np.int32)).astype(np.int32) % 4
+
+    def branch(xp, x, y):
+        branches = [lambda: step(xp, x, y), lambda: x, lambda: -x, lambda: step(xp, -x, x)]
+        return branches[trips(xp, y)]() if xp is np else lax.switch(trips(xp, y), branches)
+
+    def repeat(xp, x, y):
+        def swap(_, pair):
+            return pair[1], step(xp, pair[0], y)
+
+        if xp is not np:
+            return lax.fori_loop(0, trips(xp, y), swap, (x, x))[1]
+        return functools.reduce(lambda pair, i: swap(i, pair), range(trips(xp, y)), (x, x))[1]
+
+    def scan(xp, x, y):
+        rows = xp.broadcast_to(y, x.shape)[:, None]
+        if xp is not np:
+            return lax.scan(lambda c, row: (step(xp, c, row), c[0]), jnp.ones((1, *x.shape[1:]), x.dtype), rows)[1]
+        carry, result = np.ones((1, *x.shape[1:]), x.dtype), np.empty_like(x)
+        for i, row in enumerate(rows):
+            result[i], carry = carry[0], step(xp, carry, row)
+        return result
+
+    return rng.choice([branch, repeat, scan][: 3 if len(x) < 200 else 2]), rng.choice(fitting)
+
+
 class Program:
     def __init__(self, seed):
         rng, numbers = random.Random(seed), np.random.default_rng(seed)
@@ -238,5 +281,9 @@ def check(seed):
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for seed in range(first, first + count):
-        check(seed)
+        try:
+            check(seed)
+        except Exception as error:
+            error.add_note(f"in the graph of seed {seed}")
+            raise
     print(f"{count} graphs agree")
