@@ -91,7 +91,37 @@ Array gumbel(const ArrayLike& key, const Shape& shape = {}, OptionalDType dtype 
 Array orthogonal(const ArrayLike& key, int64_t n, const Shape& shape = {}, OptionalDType dtype = {},
                  std::optional<int64_t> m = {});
 
-// Distributions with parameters, by which they can be differentiated.
+// Counts, drawn by rejection: they have JAX's distributions, but not its numbers.
+
+// -1 for a mean that is negative or NaN.
+Array poisson(const ArrayLike& key, const ArrayLike& lam, const SampleShape& shape = {}, OptionalDType dtype = {});
+// Successes in n trials, as floats. NaN for parameters out of range.
+Array binomial(const ArrayLike& key, const ArrayLike& n, const ArrayLike& p, const SampleShape& shape = {},
+               OptionalDType dtype = {});
+// How n trials fall into the categories along the last axis of p, as floats by default. `shape` includes that axis.
+Array multinomial(const ArrayLike& key, const ArrayLike& n, const ArrayLike& p, const SampleShape& shape = {},
+                  OptionalDType dtype = {});
+
+// The gamma distribution and its relatives, also drawn by rejection. They can be differentiated by their parameters.
+
+Array gamma(const ArrayLike& key, const ArrayLike& a, const SampleShape& shape = {}, OptionalDType dtype = {});
+// The logarithm of `gamma`, which doesn't underflow for a small `a`.
+Array loggamma(const ArrayLike& key, const ArrayLike& a, const SampleShape& shape = {}, OptionalDType dtype = {});
+Array beta(const ArrayLike& key, const ArrayLike& a, const ArrayLike& b, const SampleShape& shape = {},
+           OptionalDType dtype = {});
+// Shares that add up to 1 along the last axis of alpha. `shape` leaves that axis out.
+Array dirichlet(const ArrayLike& key, const ArrayLike& alpha, const SampleShape& shape = {}, OptionalDType dtype = {});
+Array chisquare(const ArrayLike& key, const ArrayLike& df, const SampleShape& shape = {}, OptionalDType dtype = {});
+Array t(const ArrayLike& key, const ArrayLike& df, const SampleShape& shape = {}, OptionalDType dtype = {});
+Array f(const ArrayLike& key, const ArrayLike& dfnum, const ArrayLike& dfden, const SampleShape& shape = {},
+        OptionalDType dtype = {});
+// With a density proportional to exp(-|x|^p).
+Array generalized_normal(const ArrayLike& key, const ArrayLike& p, const Shape& shape = {}, OptionalDType dtype = {});
+// Points spread evenly over the unit ball of the p-norm. Their d coordinates follow `shape`.
+Array ball(const ArrayLike& key, Dim d, const ArrayLike& p = {2, nullptr}, const Shape& shape = {},
+           OptionalDType dtype = {});
+
+// Other distributions with parameters, by which they can be differentiated.
 
 // The standard normal, restricted to the open interval (lower, upper).
 Array truncated_normal(const ArrayLike& key, const ArrayLike& lower, const ArrayLike& upper,

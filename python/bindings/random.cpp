@@ -91,6 +91,35 @@ void bind_discrete(Scope& m) {
         "Positions along an axis, with probabilities softmax(logits).", random::categorical);
 }
 
+void bind_by_rejection(Scope& m) {
+  m.def("poisson", LISSE_SAMPLER("lam: ArrayLike"), "Counts of mean lam, or -1 if that is negative or NaN.",
+        random::poisson);
+  m.def("binomial", LISSE_SAMPLER("n: ArrayLike, p: ArrayLike"), "Successes in n trials, as floats.", random::binomial);
+  m.def("multinomial",
+        "(key: ArrayLike, n: ArrayLike, p: ArrayLike, *, shape: Shape | None = None, dtype: DTypeLike | None = None, "
+        "unroll: int | bool = 1) -> Array",
+        "How n trials fall into the categories along the last axis of p. `shape` includes that axis.",
+        [](const ArrayLike& key, const ArrayLike& n, const ArrayLike& p, const random::SampleShape& shape,
+           OptionalDType dtype, Ignored) { return random::multinomial(key, n, p, shape, dtype); });
+  m.def("gamma", LISSE_SAMPLER("a: ArrayLike"), "Numbers of density x**(a - 1) * exp(-x) / gamma(a).", random::gamma);
+  m.def("loggamma", LISSE_SAMPLER("a: ArrayLike"), "The logarithm of `gamma`, which doesn't underflow for a small a.",
+        random::loggamma);
+  m.def("beta", LISSE_SAMPLER("a: ArrayLike, b: ArrayLike"),
+        "Numbers of a density proportional to x**(a - 1) * (1 - x)**(b - 1).", random::beta);
+  m.def("dirichlet", LISSE_SAMPLER("alpha: ArrayLike"),
+        "Shares that add up to 1 along the last axis of alpha. `shape` leaves that axis out.", random::dirichlet);
+  m.def("chisquare", LISSE_SAMPLER("df: ArrayLike"), "Sums of the squares of df normal numbers.", random::chisquare);
+  m.def("t", LISSE_SAMPLER("df: ArrayLike"), "Numbers of Student's distribution.", random::t);
+  m.def("f", LISSE_SAMPLER("dfnum: ArrayLike, dfden: ArrayLike"),
+        "Ratios of two chi-squared numbers, each over its degrees of freedom.", random::f);
+  m.def("generalized_normal",
+        "(key: ArrayLike, p: ArrayLike, shape: Shape = (), dtype: DTypeLike | None = None) -> Array",
+        "Numbers of a density proportional to exp(-|x|**p).", random::generalized_normal);
+  m.def("ball",
+        "(key: ArrayLike, d: int, p: ArrayLike = 2, shape: Shape = (), dtype: DTypeLike | None = None) -> Array",
+        "Points spread evenly over the unit ball of the p-norm. Their d coordinates follow `shape`.", random::ball);
+}
+
 void bind_continuous(Scope& m) {
   m.def("uniform",
         "(key: ArrayLike, shape: Shape = (), dtype: DTypeLike | None = None, minval: ArrayLike = 0.0, "
@@ -130,6 +159,7 @@ void bind_continuous(Scope& m) {
 const Registration registration("random", [](Scope& m) {
   bind_keys(m);
   bind_discrete(m);
+  bind_by_rejection(m);
   bind_continuous(m);
 });
 

@@ -5,6 +5,7 @@
 #include "base/axes.h"
 #include "base/format.h"
 #include "jit/fused.h"
+#include "lisse/control_flow.h"
 #include "lisse/lax.h"
 #include "lisse/operators.h"
 
@@ -133,6 +134,19 @@ Array Draw::gumbel(Mode mode) const {
 }
 
 Array Draw::sign() const { return cast(with(default_float()).unit() < 0.5, {dtype}) * 2 - 1; }
+
+Array first_accepted(const Draw& draw, const std::function<Attempt(const Draw&)>& attempt) {
+  const Arrays start{Array::scalar(0, {uint32}), lax::full(draw.shape, 0, draw.dtype),
+                     lax::full(draw.shape, true, bool_)};
+  const auto is_unfinished = [](const Arrays& state) {
+    return lax::reduce_or(state[2], axis_range(0, state[2].ndim()));
+  };
+  const auto round = [&](const Arrays& state) -> Arrays {
+    const auto [candidate, accepted] = attempt(draw.child(state[0]));
+    return {state[0] + 1, lax::select(state[2], candidate, state[1]), state[2] & ~accepted};
+  };
+  return flat::while_loop(is_unfinished, round, start)[1];
+}
 
 DType float_dtype(std::string_view sampler, OptionalDType dtype) {
   if (dtype && !is_floating(*dtype)) {

@@ -48,6 +48,13 @@ struct Draw {
   Array sign() const;
 };
 
+struct Attempt {
+  Array candidate, accepted;
+};
+// Each element's first accepted candidate. Every round has its own key, so no element depends on another.
+// The caller must replace parameters that are out of range, with which nothing might ever be accepted.
+Array first_accepted(const Draw& draw, const std::function<Attempt(const Draw&)>& attempt);
+
 // The dtype asked for, or the default. Throws unless it is of that kind.
 DType float_dtype(std::string_view sampler, OptionalDType dtype);
 DType integer_dtype(std::string_view sampler, OptionalDType dtype);

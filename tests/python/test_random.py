@@ -80,6 +80,16 @@ CONTINUOUS = [
     ("wald", {"mean": 1e4}, stats.invgauss(1e4)),
     ("triangular", {"left": 1, "mode": 2, "right": 5}, stats.triang(0.25, 1, 4)),
     ("weibull_min", {"scale": 2, "concentration": 1.5}, stats.weibull_min(1.5, scale=2)),
+    *[("gamma", {"a": a}, stats.gamma(a)) for a in (0.2, 1, 4.5, 300, 1e6)],
+    ("gamma", {"a": 1e14, "dtype": "float64"}, stats.norm(1e14, 1e7)),
+    ("poisson", {"lam": 1e16, "dtype": "int64"}, stats.norm(1e16, 1e8)),
+    ("binomial", {"n": 4e16, "p": 0.5, "dtype": "float64"}, stats.norm(2e16, 1e8)),
+    ("loggamma", {"a": 0.02}, stats.loggamma(0.02)),
+    ("beta", {"a": 0.5, "b": 3}, stats.beta(0.5, 3)),
+    ("chisquare", {"df": 3}, stats.chi2(3)),
+    ("t", {"df": 2.5}, stats.t(2.5)),
+    ("f", {"dfnum": 3, "dfden": 8}, stats.f(3, 8)),
+    ("generalized_normal", {"p": 0.7}, stats.gennorm(0.7)),
 ]
 
 
@@ -94,6 +104,11 @@ DISCRETE = [
     ("randint", {"minval": -2, "maxval": 9}, stats.randint(-2, 9)),
     ("bernoulli", {"p": 0.1}, stats.bernoulli(0.1)),
     ("geometric", {"p": 0.3}, stats.geom(0.3)),
+    *[("poisson", {"lam": lam}, stats.poisson(lam)) for lam in (0.3, 9.9, 10, 75, 1e9)],
+    *[
+        ("binomial", {"n": n, "p": p}, stats.binom(n, p))
+        for n, p in [(5, 0.3), (20, 0.5), (90, 0.95), (300, 0.8), (10**9, 1e-8)]
+    ],
     ("choice", {"a": 7, "p": cases.WEIGHTS}, stats.rv_discrete(values=(range(7), SHARES / SHARES.sum()))),
     ("categorical", {"logits": np.arange(4.0)}, stats.rv_discrete(values=(range(4), special.softmax(np.arange(4.0))))),
 ]
@@ -106,6 +121,58 @@ def test_discrete_distribution(name, parameters, distribution):
     within = np.random.default_rng(0).random(COUNT)
     assert (distribution.pmf(sample) > 0).all()
     assert stats.kstest(distribution.cdf(sample) - within * distribution.pmf(sample), "uniform").pvalue > SIGNIFICANCE
+
+
+def test_distributions_of_vectors():
+    key, alpha = random.key(0), np.array([0.3, 2, 5])
+    shares = np.asarray(random.dirichlet(key, alpha, (COUNT,)))
+    assert_allclose(shares.sum(1), 1, rtol=1e-6)
+    for column, a in zip(shares.T, alpha, strict=True):
+        assert stats.kstest(column, stats.beta(a, alpha.sum() - a).cdf).pvalue > SIGNIFICANCE
+
+    radii = np.linalg.norm(np.asarray(random.ball(key, 3, 1.5, (COUNT,))), 1.5, axis=1)
+    assert stats.kstest(radii**3, "uniform").pvalue > SIGNIFICANCE
+
+    counts = np.asarray(random.multinomial(key, 40, SHARES, shape=(COUNT, 7)))
+    assert_array_equal(counts.sum(1), 40)
+    assert_allclose(counts.mean(0), 40 * SHARES, rtol=0.02)
+    assert_allclose(np.cov(counts.T), 40 * (np.diag(SHARES) - np.outer(SHARES, SHARES)), rtol=0.05, atol=0.1)
+
+
+def test_rejection_ends_whatever_the_parameters():
+    key, odd = random.key(0), np.array([0, -1, np.nan, np.inf])
+    assert_array_equal(random.gamma(key, odd), [0, np.nan, np.nan, np.inf])
+    assert_array_equal(random.poisson(key, odd), [0, -1, -1, 2**31 - 1])
+    assert_array_equal(random.binomial(key, odd, 0.5), [0, np.nan, np.nan, np.inf])
+    assert_array_equal(random.binomial(key, 7, np.array([0, 1, -0.5, 2, np.nan])), [0, 7, np.nan, np.nan, np.nan])
+    huge = np.array([1e12, 1e17, 1e25, 3e38])
+    assert_allclose(random.gamma(key, huge), huge, rtol=1e-4)
+    assert_allclose(random.poisson(key, huge, dtype="float32"), huge, rtol=1e-4)
+    assert_allclose(random.binomial(key, huge, 0.25), huge / 4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("sampler", [random.gamma, random.poisson])
+def test_vmap_of_rejection_equals_a_loop(sampler):
+    keys, parameters = random.split(random.key(1), 3), np.array([0.5, 3, 40])
+    draws = lisse.vmap(lambda key, x: sampler(key, x, (50,)))(keys, parameters)
+    assert_allclose(draws, [sampler(key, x, (50,)) for key, x in zip(keys, parameters, strict=True)], rtol=1e-5)
+
+
+@pytest.mark.parametrize("a", [0.01, 0.7, 30])
+def test_a_gamma_number_keeps_its_quantile_as_the_shape_changes(a):
+    def draw(a):
+        return random.loggamma(random.key(0), a, (8,), "float64")
+
+    def with_slopes(a):
+        return lisse.jvp(draw, (a,), (lnp.ones_like(a),))
+
+    shape, step = lnp.asarray(a, "float64"), a * 1e-3
+    (logarithms, slopes), (_, curvatures) = lisse.jvp(with_slopes, (shape,), (lnp.ones_like(shape),))
+    quantiles = special.gammainc(a, np.exp(np.asarray(logarithms)))
+    below, middle, above = (np.log(special.gammaincinv(a + shift, quantiles)) for shift in (-step, 0, step))
+    assert_allclose(slopes, (above - below) / (2 * step), rtol=1e-5)
+    assert_allclose(curvatures, (above - 2 * middle + below) / step**2, rtol=1e-4)
+    assert_allclose(lisse.jit(lisse.grad(lambda a: draw(a).sum()))(shape), slopes.sum(), rtol=1e-10)
 
 
 def test_every_permutation_is_as_likely():
