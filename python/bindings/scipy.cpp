@@ -95,9 +95,14 @@ struct Bound<Distribution, Method> {
 #define LISSE_METHOD(name) Bound<Distribution, &std::remove_cvref_t<decltype(Distribution)>::name>::call
 
 template <const auto& Distribution>
+void bind_density(Scope& m, const char* signature) {
+  m.def("pdf", signature, "The density.", LISSE_METHOD(pdf));
+  m.def("logpdf", signature, "The logarithm of the density.", LISSE_METHOD(logpdf));
+}
+
+template <const auto& Distribution>
 void bind_continuous(Scope& m, const char* of_x, const char* of_probability) {
-  m.def("pdf", of_x, "The density.", LISSE_METHOD(pdf));
-  m.def("logpdf", of_x, "The logarithm of the density.", LISSE_METHOD(logpdf));
+  bind_density<Distribution>(m, of_x);
   m.def("cdf", of_x, "The probability up to x.", LISSE_METHOD(cdf));
   m.def("logcdf", of_x, "The logarithm of cdf.", LISSE_METHOD(logcdf));
   m.def("sf", of_x, "The probability above x.", LISSE_METHOD(sf));
@@ -119,14 +124,6 @@ void bind_discrete(Scope& m, const char* signature) {
   bind_mass<Distribution>(m, signature);
   m.def("cdf", signature, "The probability up to and including k.", LISSE_METHOD(cdf));
   m.def("sf", signature, "The probability above k.", LISSE_METHOD(sf));
-}
-
-void bind_dirichlet(Scope& m) {
-  constexpr const char* kSignature = "(x: ArrayLike, alpha: ArrayLike) -> Array";
-  m.def("pdf", kSignature, "The density of the shares along the first axis of x.",
-        [](In x, In alpha) { return stats::dirichlet.pdf(x, alpha); });
-  m.def("logpdf", kSignature, "The logarithm of the density.",
-        [](In x, In alpha) { return stats::dirichlet.logpdf(x, alpha); });
 }
 
 // Each distribution is a module, since `import lisse.scipy.stats.norm` must work.
@@ -164,7 +161,13 @@ const Registration registrations[] = {
     LISSE_DISCRETE(poisson, "mu: ArrayLike, "),
     LISSE_DISCRETE(binom, "n: ArrayLike, p: ArrayLike, "),
     LISSE_DISCRETE(nbinom, "n: ArrayLike, p: ArrayLike, "),
-    Registration("stats_dirichlet", bind_dirichlet),
+    Registration("stats_dirichlet",
+                 [](Scope& m) { bind_density<stats::dirichlet>(m, "(x: ArrayLike, alpha: ArrayLike) -> Array"); }),
+    Registration("stats_multivariate_normal",
+                 [](Scope& m) {
+                   bind_density<stats::multivariate_normal>(m,
+                                                            "(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array");
+                 }),
     Registration(
         "stats_multinomial",
         [](Scope& m) { bind_mass<stats::multinomial>(m, "(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array"); }),

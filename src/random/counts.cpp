@@ -1,6 +1,7 @@
 // The Poisson, binomial and multinomial distributions. They work in float64, since float32 can't tell large counts
 // apart.
 #include <bit>
+#include <numbers>
 
 #include "lisse/control_flow.h"
 #include "lisse/numpy.h"
@@ -57,7 +58,7 @@ Array draw_poisson(const Draw& draw, const Array& mean) {
   const Array b = 0.931 + 2.53 * lax::sqrt(high);
   const Hat hat{0.02483 * b - 0.059, b, high + 0.43, 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2)};
   const Array many = transformed_rejection(draw.child(1), hat, kInfinity, [&](const Array& k) {
-    const Array normal = -0.5 * (lax::square(k - high) / high + lax::log(2 * pi * high));
+    const Array normal = -0.5 * (lax::square(k - high) / high + lax::log(2 * std::numbers::pi * high));
     return lax::select(high > kHugeVariance, normal, k * lax::log(high) - high - log_gamma(k + 1));
   });
   return lax::select(small, few, lax::select(large, many, lax::select(mean > 0, mean, -1)));  // -1 for no count

@@ -1,9 +1,7 @@
-// The families of distributions.
+// The families of distributions of one number.
 #include <cmath>
 #include <numbers>
 
-#include "base/axes.h"
-#include "base/format.h"
 #include "scipy/family.h"
 
 namespace lisse::scipy::stats {
@@ -247,41 +245,6 @@ constexpr Family kNbinom{
     .cancels = true,
 };
 
-Array dirichlet_density(const ArrayLike& x, const ArrayLike& alpha, bool logarithm) {
-  if (alpha.ndim() != 1 || x.ndim() == 0 || (x.dim(0) != alpha.dim(0) && x.dim(0) + 1 != alpha.dim(0))) {
-    throw ShapeError(fmt::format("dirichlet cannot pair x, {}, with alpha, {}", x.type(), alpha.type()),
-                     {.detail = "alpha is a vector, and the first axis of x has its size, or one less"});
-  }
-  return fused_wide("dirichlet", {x, alpha}, [&](const Arrays& in) {
-    Array shares = in[0];
-    if (shares.dim(0) != in[1].dim(0)) {
-      shares = lax::concatenate({shares, lax::expand_dims(1 - lax::reduce_sum(shares, {0}), {0})}, 0);
-    }
-    // Shares that were rounded to float32 sum to 1 only this closely.
-    const Array outside = lax::reduce_or(shares < 0, {0}) | (lax::abs(lax::reduce_sum(shares, {0}) - 1) > 1e-6);
-    const Array exponents = lax::expand_dims(in[1] - 1, axis_range(1, shares.ndim()));
-    const Array value = lax::reduce_sum(xlogy(exponents, lax::select(outside, 1, shares)), {0}) +
-                        log_gamma(lax::reduce_sum(in[1], {0})) - lax::reduce_sum(log_gamma(in[1]), {0});
-    const Array result = lax::select(lax::reduce_and(in[1] > 0, {0}), lax::select(outside, -kInfinity, value), kNan);
-    return logarithm ? result : lax::exp(result);
-  });
-}
-
-Array multinomial_density(const ArrayLike& x, const ArrayLike& n, const ArrayLike& p, bool logarithm) {
-  if (x.ndim() == 0 || p.ndim() == 0 || x.dim(-1) != p.dim(-1)) {
-    throw ShapeError(
-        fmt::format("multinomial needs a probability for each count, but x is {} and p is {}", x.type(), p.type()));
-  }
-  return fused_wide("multinomial", {x, n, p}, [&](const Arrays& in) {
-    const auto total = [](Z terms) { return lax::reduce_sum(terms, {terms.ndim() - 1}); };
-    const Array counts = lax::max(in[0], 0);
-    const Array outside = (total(in[0]) != in[1]) | (total(counts) != in[1]);
-    const Array value = log_gamma(in[1] + 1) + total(xlogy(counts, in[2]) - log_gamma(counts + 1));
-    const Array result = lax::select(outside, -kInfinity, value);
-    return logarithm ? result : lax::exp(result);
-  });
-}
-
 }  // namespace
 
 const Invertible<> norm{{kNorm}}, laplace{{kLaplace}}, logistic{{kLogistic}}, cauchy{{kCauchy}}, uniform{{kUniform}},
@@ -291,15 +254,5 @@ const Continuous<ArrayLike> gamma{kGamma}, chi2{kChi2}, t{kStudent}, gennorm{kGe
 const Continuous<ArrayLike, ArrayLike> beta{kBeta}, truncnorm{kTruncnorm};
 const Discrete<ArrayLike> bernoulli{kBernoulli}, geom{kGeom}, poisson{kPoisson};
 const Discrete<ArrayLike, ArrayLike> binom{kBinom}, nbinom{kNbinom};
-
-Array Dirichlet::logpdf(const ArrayLike& x, const ArrayLike& alpha) const { return dirichlet_density(x, alpha, true); }
-Array Dirichlet::pdf(const ArrayLike& x, const ArrayLike& alpha) const { return dirichlet_density(x, alpha, false); }
-
-Array Multinomial::logpmf(const ArrayLike& x, const ArrayLike& n, const ArrayLike& p) const {
-  return multinomial_density(x, n, p, true);
-}
-Array Multinomial::pmf(const ArrayLike& x, const ArrayLike& n, const ArrayLike& p) const {
-  return multinomial_density(x, n, p, false);
-}
 
 }  // namespace lisse::scipy::stats

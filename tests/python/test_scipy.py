@@ -146,6 +146,16 @@ def test_distributions_of_vectors():
     )
 
 
+def test_multivariate_normal():
+    x, mean, cov = np.linspace(-2, 3, 24).reshape(4, 3, 2), np.array([0.5, -1]), np.array([[2, 0.75], [0.75, 1]])
+    ours, theirs = stats.multivariate_normal, scipy.stats.multivariate_normal
+    assert_close(ours.logpdf(x, mean, cov), theirs.logpdf(x, mean, cov), "float32")
+    assert_close(ours.pdf(x, mean, 3), theirs.pdf(x, mean, 3), "float32")
+    stacked = ours.logpdf(x[0], mean, np.stack([cov, 2 * cov])[:, None])
+    assert_close(stacked, [theirs.logpdf(x[0], mean, scale * cov) for scale in (1, 2)], "float32")
+    assert_allclose(lisse.grad(ours.logpdf)(x[0, 0], mean, cov), np.linalg.solve(cov, mean - x[0, 0]), rtol=1e-5)
+
+
 def test_a_distribution_imports_as_a_module():
     from lisse.scipy.stats.norm import cdf
 

@@ -66,6 +66,14 @@ extern const Discrete<ArrayLike> bernoulli, geom;           // p
 extern const Discrete<ArrayLike> poisson;                   // mu
 extern const Discrete<ArrayLike, ArrayLike> binom, nbinom;  // n, p
 
+struct MultivariateNormal {
+  // The last axis of x holds the coordinates. `cov` is positive definite matrices, or one variance for every
+  // coordinate.
+  Array logpdf(const ArrayLike& x, const ArrayLike& mean, const ArrayLike& cov) const;
+  Array pdf(const ArrayLike& x, const ArrayLike& mean, const ArrayLike& cov) const;
+};
+inline constexpr MultivariateNormal multivariate_normal;
+
 struct Dirichlet {
   // The first axis of x holds the shares, of which the last may be left out. `alpha` is a vector.
   Array logpdf(const ArrayLike& x, const ArrayLike& alpha) const;

@@ -20,6 +20,7 @@ from lisse._core import stats_gumbel_r as gumbel_r
 from lisse._core import stats_laplace as laplace
 from lisse._core import stats_logistic as logistic
 from lisse._core import stats_multinomial as multinomial
+from lisse._core import stats_multivariate_normal as multivariate_normal
 from lisse._core import stats_nbinom as nbinom
 from lisse._core import stats_norm as norm
 from lisse._core import stats_pareto as pareto
@@ -44,6 +45,7 @@ __all__ = [
     "laplace",
     "logistic",
     "multinomial",
+    "multivariate_normal",
     "nbinom",
     "norm",
     "pareto",
