@@ -98,7 +98,6 @@ void bind_factorisations(Scope& m) {
   m.def("_qr", "(a: ArrayLike, mode: str) -> tuple[Array, Array]", "q and r.", [](Matrix a, nb::handle mode) {
     return linalg::qr(a, choice_among(mode, "mode", {"complete", "reduced", "r"}) == 0);
   });
-  m.def("_svd", "(a: ArrayLike, full_matrices: bool) -> tuple[Array, Array, Array]", "u, s and vh.", linalg::svd);
 }
 
 void bind_solves(Scope& m) {

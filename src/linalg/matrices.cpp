@@ -34,6 +34,8 @@ void require_system(const ArrayType& a, const ArrayType& b, std::string_view ope
 
 Arrays on_floats_all(Span<Array> arguments, const std::function<Arrays(const Arrays&)>& f) {
   const DType dtype = inexact_element(common_element(arguments)).dtype, working = working_dtype(dtype);
+  if (!is_inexact(dtype))
+    throw DTypeError(fmt::format("linear algebra needs numbers, but got {}", arguments[0].type()));
   return fused_all(arguments.to_vector(), [&](Arrays in) {
     for (Array& argument : in) argument = cast(argument, {working});
     Arrays results = f(in);

@@ -33,10 +33,10 @@ Array norm_of_vectors(const Array& x, const Axes& axes, double ord, bool keepdim
   return ord > 0 ? root_of(total, ord) : power(total, 1 / ord);
 }
 
-// The vector norm of the singular values.
+// The vector norm of the singular values. One that is 0 is given a derivative of 0.
 Array norm_of_spectra(const Array& x, const Axes& axes, double ord, bool keepdims) {
   const Array s = linalg::svdvals(moveaxis(x, axes, {-2, -1}));
-  const Array result = norm_of_vectors(s, {s.ndim() - 1}, ord, false);
+  const Array result = norm_of_vectors(where(s == 0, 0, s), {s.ndim() - 1}, ord, false);
   return keepdims ? reshape(result, collapsed(x.shape(), axes)) : result;
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "linalg/matrices.h"
-#include "lisse/flat.h"
+#include "lisse/control_flow.h"
 #include "lisse/linalg.h"
 #include "primitives/indexing.h"
 
@@ -59,12 +59,17 @@ Array pade(const Array& a, int degree) {
 }
 
 // Squares each matrix as many times as `counts` says, up to `limit`.
-Array squared(Array x, const Array& counts, int64_t limit) {
-  for (int64_t step = 0; step < limit; ++step) {
-    const Array is_due = counts > step, due = where(is_due, x, 0);
-    x = where(is_due, matmul(due, due), x);
-  }
-  return x;
+Array squared(const Array& x, const Array& counts, int64_t limit) {
+  const auto step = [&](const Array& i, const Arrays& carry) {
+    const Array is_due = counts > i;
+    const auto square = [&](const Arrays& in) {
+      const Array due = where(is_due, in[0], 0);  // the others might overflow, and spoil a gradient
+      return Arrays{where(is_due, matmul(due, due), in[0])};
+    };
+    return flat::cond(any(is_due), square, [](const Arrays& in) { return in; }, carry);
+  };
+  constexpr int64_t kMostUseful = 1024;  // no finite norm needs more
+  return flat::fori_loop(0, std::min(limit, kMostUseful), step, {x})[0];
 }
 
 // The matrix whose element (i, j) is values[offset + i + step * j], for each vector of values.

@@ -6,6 +6,7 @@
 #include "lisse/flat.h"
 #include "lisse/numpy.h"
 #include "lisse/scipy/linalg.h"
+#include "lisse/scipy/sparse.h"
 
 namespace lisse {
 namespace {
@@ -27,6 +28,12 @@ TEST(Linalg, TheGradientOfTheLogDeterminantIsTheInverseTransposed) {
   const auto log_det = [](const Arrays& in) { return Arrays{linalg::slogdet(in[0]).second}; };
   const Array gradient = flat::value_and_grad(log_det, {array({{1.0, 2.0}, {3.0, 4.0}})}).gradients[0];
   EXPECT_TRUE(is_near(gradient, array({{-2.0, 1.5}, {1.0, -0.5}})));
+}
+
+TEST(Linalg, SolvesByConjugateGradients) {
+  const Array a = array({{4.0, 2.0}, {2.0, 10.0}});
+  const auto product = [&](const Arrays& x) { return Arrays{matmul(a, x[0])}; };
+  EXPECT_TRUE(is_near(scipy::sparse::linalg::cg(product, {array({8.0, 22.0})})[0], array({1.0, 2.0})));
 }
 
 TEST(Fft, MultipliesPolynomials) {

@@ -76,6 +76,7 @@ def test_gradients_where_eigenvalues_repeat():
     assert_allclose(lisse.grad(lambda a: linalg.pinv(a).sum())(identity), -np.ones((3, 3)))
     assert_allclose(lisse.grad(lambda a: linalg.lstsq(a, lnp.ones(3))[0].sum())(identity), -np.ones((3, 3)))
     assert_allclose(lisse.grad(lambda a: sla.expm(a).sum())(0 * identity), np.ones((3, 3)), rtol=1e-6)
+    assert_array_equal(lisse.grad(lambda a: linalg.norm(a, 2))(0 * identity), np.zeros((3, 3)))
 
 
 def test_large_matrices_take_the_blocked_routines():

@@ -9,6 +9,7 @@ from lisse._core.lax import *
 from lisse.lax import linalg as linalg
 from lisse.lax._collectives import *
 from lisse.lax._control_flow import *
+from lisse.lax._linear_solve import custom_linear_solve as custom_linear_solve
 from lisse.lax._shorthand import *
 from lisse.lax._windows import *
 

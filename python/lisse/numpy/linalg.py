@@ -63,6 +63,15 @@ def slogdet(a: _ArrayLike, *, method: str | None = None) -> SlogdetResult:
     return SlogdetResult(*_core.linalg._slogdet(a))
 
 
-def svd(a: _ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> _typing.Any:
+def svd(
+    a: _ArrayLike,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    hermitian: bool = False,
+    subset_by_index: None = None,
+) -> _typing.Any:
     """U, the falling singular values S, and Vh, with a = U @ diag(S) @ Vh; or S alone."""
-    return SVDResult(*_core.linalg._svd(a, full_matrices)) if compute_uv else _core.linalg.svdvals(a)
+    result = _core.lax_linalg.svd(
+        a, full_matrices=full_matrices, compute_uv=compute_uv, subset_by_index=subset_by_index
+    )
+    return SVDResult(*result) if compute_uv else result

@@ -2,5 +2,6 @@
 
 from lisse.scipy import linalg as linalg
 from lisse.scipy import signal as signal
+from lisse.scipy import sparse as sparse
 from lisse.scipy import special as special
 from lisse.scipy import stats as stats

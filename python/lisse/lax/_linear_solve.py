@@ -1,0 +1,59 @@
+"""Linear systems whose vectors are trees."""
+
+from collections.abc import Callable
+from typing import Any
+
+from lisse import _core
+from lisse._core import Array
+from lisse._transforms.autodiff import vjp
+from lisse._transforms.common import require_callable
+from lisse.lax._control_flow import _Tree
+from lisse.typing import PyTree
+
+_Linear = Callable[[PyTree], PyTree]
+
+
+def on_leaves(vector: _Tree, function: _Linear) -> Callable[[list[Array]], list[Array]]:
+    """A function from vectors to vectors, as one of their leaves."""
+    return lambda leaves: vector.leaves_of(function(vector.with_leaves(leaves)))
+
+
+def custom_linear_solve(
+    matvec: _Linear,
+    b: PyTree,
+    solve: Callable[[_Linear, PyTree], PyTree],
+    transpose_solve: Callable[[_Linear, PyTree], PyTree] | None = None,
+    symmetric: bool = False,
+    has_aux: bool = False,
+) -> Any:
+    """`solve(matvec, b)`, which must be the x with `matvec(x) == b`, with the derivatives of that equation.
+
+    They are by `b` and by what `matvec` closes over, and each costs one more solve. Reverse mode calls
+    `transpose_solve` with the transpose of `matvec`, or `solve` if the system is `symmetric`. With `has_aux`, each
+    solver returns a pair, whose second part is passed on and has no derivative.
+    """
+    require_callable(matvec, "custom_linear_solve")
+    require_callable(solve, "custom_linear_solve")
+    vector, aux = _Tree("a vector of custom_linear_solve"), _Tree("the aux of custom_linear_solve")
+    leaves = vector.leaves_of(b)
+
+    def solver(method: Callable[[_Linear, PyTree], PyTree], product: _Linear) -> Callable[[list[Array]], list[Array]]:
+        return on_leaves(vector, lambda rhs: method(product, rhs)[0] if has_aux else method(product, rhs))
+
+    def vecmat(y: PyTree) -> PyTree:
+        return vjp(matvec, y)[1](y)[0]
+
+    def with_aux(rhs: list[Array]) -> list[Array]:
+        x, extra = solve(matvec, vector.with_leaves(rhs))
+        return vector.leaves_of(x) + aux.leaves_of(extra)
+
+    backward = transpose_solve or (solve if symmetric else None)
+    results = _core.iterative.custom_linear_solve(
+        on_leaves(vector, matvec),
+        leaves,
+        solver(solve, matvec),
+        backward and solver(backward, matvec if symmetric else vecmat),
+        with_aux if has_aux else None,
+    )
+    x = vector.with_leaves(results[: len(leaves)])
+    return (x, aux.with_leaves(results[len(leaves) :])) if has_aux else x
