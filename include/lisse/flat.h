@@ -23,6 +23,10 @@ Duals jvp(const Function& f, const Arrays& primals, const Arrays& tangents);
 struct Linearized {
   Arrays outputs;
   Function linear;  // takes null arrays for zeros, and may be called many times
+  // The traced values that `linear` holds, and `linear` with others in their place. Passing the residuals out of a
+  // transform, and giving `linear_at` what arrives, lets the derivative outlive that transform.
+  Arrays residuals{};
+  std::function<Arrays(const Arrays& residuals, const Arrays& tangents)> linear_at{};
 };
 // `linear` maps tangents of the inputs to tangents of the outputs.
 Linearized linearize(const Function& f, const Arrays& primals);

@@ -24,7 +24,7 @@ std::vector<DType> dtypes_of(const Arrays& arrays) {
 namespace {
 
 struct LinearMap {
-  flat::Function apply;
+  std::function<Arrays(const Arrays& residuals, const Arrays& tangents)> apply;
   std::vector<DType> input_dtypes;
 };
 
@@ -40,9 +40,10 @@ Arrays vmap(const flat::Function& f, const Arrays& arguments, std::vector<flat::
 
 const Registration registration("flat", [](Scope& m) {
   const nb::class_<LinearMap> type(m.object(), "LinearMap", "A derivative, as a function.");
-  Scope(type).def("__call__", "(self, tangents: list[Any]) -> list[Array]", "None stands for zeros.",
-                  [](const LinearMap& map, const nb::list& tangents) {
-                    return map.apply(to_tangents(tangents, map.input_dtypes));
+  Scope(type).def("__call__", "(self, tangents: list[Any], residuals: Sequence[Array] = ()) -> list[Array]",
+                  "None stands for zeros.",
+                  [](const LinearMap& map, const nb::list& tangents, const Arrays& residuals) {
+                    return map.apply(residuals, to_tangents(tangents, map.input_dtypes));
                   });
 
   m.def("jvp",
@@ -54,16 +55,16 @@ const Registration registration("flat", [](Scope& m) {
           return std::pair(std::move(result.primals), std::move(result.tangents));
         });
   constexpr const char* kLinearization =
-      "(f: Callable[[list[Array]], list[Array]], primals: list[Array]) -> tuple[list[Array], LinearMap]";
-  m.def("linearize", kLinearization, "The results, and the map from input tangents to output tangents.",
+      "(f: Callable[[list[Array]], list[Array]], primals: list[Array]) -> tuple[list[Array], LinearMap, list[Array]]";
+  m.def("linearize", kLinearization, "The results, the map from input tangents to output tangents, and its residuals.",
         [](const flat::Function& f, const Arrays& primals) {
           flat::Linearized result = flat::linearize(f, primals);
-          return std::pair(std::move(result.outputs), LinearMap{std::move(result.linear), dtypes_of(primals)});
+          return std::tuple(result.outputs, LinearMap{result.linear_at, dtypes_of(primals)}, result.residuals);
         });
-  m.def("vjp", kLinearization, "The results, and the map from output cotangents to input cotangents.",
+  m.def("vjp", kLinearization, "The results, the map from output cotangents to input cotangents, and its residuals.",
         [](const flat::Function& f, const Arrays& primals) {
           flat::Linearized result = flat::vjp(f, primals);
-          return std::pair(result.outputs, LinearMap{std::move(result.linear), dtypes_of(result.outputs)});
+          return std::tuple(result.outputs, LinearMap{result.linear_at, dtypes_of(result.outputs)}, result.residuals);
         });
   m.def("value_and_grad",
         "(f: Callable[[list[Array]], list[Array]], primals: list[Array], holomorphic: bool, allow_int: bool) "
@@ -86,7 +87,8 @@ const Registration registration("flat", [](Scope& m) {
   m.def("linear_transpose", "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> LinearMap",
         "The transpose of f.", [](const flat::Function& f, const std::vector<ArrayType>& arguments) {
           flat::Transposed result = flat::linear_transpose(f, arguments);
-          LinearMap map{std::move(result.linear), {}};
+          LinearMap map{[linear = std::move(result.linear)](const Arrays&, const Arrays& in) { return linear(in); },
+                        {}};
           for (const ArrayType& type : result.output_types) map.input_dtypes.push_back(type.dtype);
           return map;
         });

@@ -2,6 +2,8 @@
 
 #include "lisse/flat.h"
 
+#include <algorithm>
+
 #include "ir/text.h"
 #include "primitives/rules.h"
 #include "transforms/batch.h"
@@ -21,14 +23,14 @@ struct Linearization {
   Mask nonzero_outputs;
   Staged linear;  // the tangents of all the inputs -> the nonzero tangents of the outputs
 
-  Arrays push_forward(Inputs tangents) const {
+  Arrays push_forward(Inputs residuals, Inputs tangents) const {
     const Arrays in = instantiated(checked_tangents(tangents, input_types, "tangent"), input_types);
-    const Arrays out = evaluate(*linear.graph, concatenated(in, linear.captured));
+    const Arrays out = evaluate(*linear.graph, concatenated(in, residuals));
     return instantiated(interleaved(nonzero_outputs, out), output_types);
   }
 
-  Arrays pull_back(Inputs cotangents) const {
-    const Arrays known = concatenated(Arrays(input_types.size()), linear.captured);
+  Arrays pull_back(Inputs residuals, Inputs cotangents) const {
+    const Arrays known = concatenated(Arrays(input_types.size()), residuals);
     const Arrays nonzero = selected(checked_tangents(cotangents, output_types, "cotangent"), nonzero_outputs);
     Arrays results = instantiated(run_transposed(*linear.graph, known, nonzero), input_types);
     // A gradient as weak as its input keeps `x - rate * gradient` the same type as x, and so in the same jit trace.
@@ -36,6 +38,23 @@ struct Linearization {
     return results;
   }
 };
+
+Linearized as_functions(Linearization linearization, Arrays (Linearization::*apply)(Inputs, Inputs) const) {
+  const auto at = std::make_shared<Linearization>(std::move(linearization));
+  const auto linear_at = [at, apply](const Arrays& residuals, const Arrays& tangents) {
+    const auto same = [](const Array& a, const Array& b) { return a.dtype() == b.dtype() && a.shape() == b.shape(); };
+    const Arrays& own = at->linear.captured;
+    if (!std::equal(own.begin(), own.end(), residuals.begin(), residuals.end(), same)) {
+      throw ShapeError(fmt::format("this derivative saved {}, but is now given {}", describe(types_of(own)),
+                                   describe(types_of(residuals))),
+                       {.hint = "call a derivative that vmap returned inside vmap again"});
+    }
+    return ((*at).*apply)(residuals, tangents);
+  };
+  return {std::move(at->outputs),
+          [at, linear_at](const Arrays& tangents) { return linear_at(at->linear.captured, tangents); },
+          at->linear.captured, linear_at};
+}
 
 // Forward mode on unknown tangents: the primal work runs at once, and only the linear work is recorded.
 Linearization linearize_at(const Function& f, const Arrays& primals, const char* name) {
@@ -124,13 +143,11 @@ Duals jvp(const Function& f, const Arrays& primals, const Arrays& tangents) {
 }
 
 Linearized linearize(const Function& f, const Arrays& primals) {
-  const auto at = std::make_shared<Linearization>(linearize_at(f, primals, "linearize"));
-  return {std::move(at->outputs), [at](const Arrays& tangents) { return at->push_forward(tangents); }};
+  return as_functions(linearize_at(f, primals, "linearize"), &Linearization::push_forward);
 }
 
 Linearized vjp(const Function& f, const Arrays& primals) {
-  const auto at = std::make_shared<Linearization>(linearize_at(f, primals, "vjp"));
-  return {std::move(at->outputs), [at](const Arrays& cotangents) { return at->pull_back(cotangents); }};
+  return as_functions(linearize_at(f, primals, "vjp"), &Linearization::pull_back);
 }
 
 ValueAndGrad value_and_grad(const Function& f, const Arrays& primals, GradOptions options) {
@@ -142,7 +159,7 @@ ValueAndGrad value_and_grad(const Function& f, const Arrays& primals, GradOption
   const TransformScope named("grad");
   Arrays seed(at.outputs.size());
   seed[0] = Array::scalar(1, at.outputs[0].type().element());
-  return {std::move(at.outputs), at.pull_back(seed)};
+  return {std::move(at.outputs), at.pull_back(at.linear.captured, seed)};
 }
 
 Arrays vmap(const Function& f, const Arrays& arguments, const VmapOptions& options) {

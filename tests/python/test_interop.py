@@ -153,3 +153,9 @@ def test_device_put_and_get_take_trees():
     assert type(fetched["w"]) is np.ndarray
     assert fetched["name"] == "dense"
     assert_array_equal(fetched["w"], BASE)
+
+
+def test_the_device_of_an_array_is_accepted_back():
+    x = jnp.arange(3)
+    assert x.device == jnp.__array_namespace_info__().default_device()
+    assert (x.to_device(x.device) + jnp.ones(3, int, device=x.device)).tolist() == [1, 2, 3]

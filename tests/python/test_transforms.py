@@ -146,3 +146,15 @@ def test_make_graph_shows_the_operations():
     text = lisse.make_graph(lambda x, n: sum(jnp.sin(x * i) for i in range(n)), static_argnums=1)(X, 3)
     assert text.count("= sin") == 3
     assert "f32[3]" in text
+
+
+@pytest.mark.parametrize("transform", [lisse.vjp, lisse.linearize])
+def test_a_derivative_is_a_tree_that_outlives_jit_and_vmap(transform):
+    x = np.linspace(0, 1, 6, dtype=np.float32).reshape(2, 3)
+    derivative_at = lambda x: transform(lisse.lax.sin, x)[1]  # noqa: E731
+    apply = lambda derivative, t: lisse.tree.leaves(derivative(t))[0]  # noqa: E731
+    np.testing.assert_allclose(apply(lisse.jit(derivative_at)(x), x), x * np.cos(x), rtol=1e-6)
+    each_row = lisse.vmap(derivative_at)(x)
+    np.testing.assert_allclose(lisse.vmap(apply)(each_row, x), x * np.cos(x), rtol=1e-6)
+    with pytest.raises(ValueError, match=r"saved f32\[3\], but is now given f32\[2,3\]"):
+        each_row(x[0])

@@ -8,7 +8,7 @@ import numpy as np
 from lisse import _core, dtypes
 from lisse._core import PyTreeDef, flat
 from lisse._transforms.common import FlatFunction, integers, name_of, named_after, require_callable
-from lisse.tree_util import treedef_is_leaf
+from lisse.tree_util import Partial, treedef_is_leaf
 from lisse.typing import PyTree
 
 
@@ -49,28 +49,28 @@ def jvp(
 def linearize(fun: Callable[..., Any], *primals: PyTree, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and the function from tangents to the derivative along them; then `aux`, with `has_aux`."""
     function, arrays, structure = _flatten_call("linearize", fun, primals, has_aux)
-    outputs, linear = flat.linearize(function, arrays)
+    outputs, linear, residuals = flat.linearize(function, arrays)
 
-    def push_forward(*tangents: PyTree) -> PyTree:
+    def push_forward(saved: list[_core.Array], *tangents: PyTree) -> PyTree:
         what = "a linearized function needs tangents that match its primals"
-        return function.result(linear(tangent_leaves(structure, tangents, what)))
+        return function.result(linear(tangent_leaves(structure, tangents, what), saved))
 
-    pair = function.result(outputs), push_forward
+    pair = function.result(outputs), Partial(push_forward, residuals)
     return (*pair, function.aux(outputs)) if has_aux else pair
 
 
 def vjp(fun: Callable[..., Any], *primals: PyTree, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and the function from its cotangent to a tuple of the primals'; then `aux`, with `has_aux`."""
     function, arrays, structure = _flatten_call("vjp", fun, primals, has_aux)
-    outputs, linear = flat.vjp(function, arrays)
+    outputs, linear, residuals = flat.vjp(function, arrays)
     result_structure = function.result_structure
     aux_zeros = [None] * (len(outputs) - result_structure.num_leaves)
 
-    def pull_back(cotangent: PyTree) -> PyTree:
+    def pull_back(saved: list[_core.Array], cotangent: PyTree) -> PyTree:
         leaves = tangent_leaves(result_structure, cotangent, "vjp needs a cotangent that matches the result")
-        return structure.unflatten(linear(leaves + aux_zeros))
+        return structure.unflatten(linear(leaves + aux_zeros, saved))
 
-    pair = function.result(outputs), pull_back
+    pair = function.result(outputs), Partial(pull_back, residuals)
     return (*pair, function.aux(outputs)) if has_aux else pair
 
 
