@@ -3,7 +3,6 @@
 #include "flat.h"
 #include "lisse/callbacks.h"
 #include "lisse/checkpoint.h"
-#include "lisse/collectives.h"
 #include "lisse/custom_derivatives.h"
 
 namespace lisse::python {
@@ -137,18 +136,6 @@ const Registration registration("flat", [](Scope& m) {
   m.def("debug_callback", "(callback: Callable[[list[Array]], None], arguments: list[Array]) -> None",
         "Calls the callback on real values, as an effect.",
         [](nb::handle callback, const Arrays& arguments) { debug::callback(HeldFunction(callback), arguments); });
-
-  constexpr const char* kReduction = "(x: ArrayLike, axis_name: str) -> Array";
-  m.def("psum", kReduction, "The sum over a named axis.", lax::psum);
-  m.def("pmean", kReduction, "The mean over a named axis.", lax::pmean);
-  m.def("pmax", kReduction, "The maximum over a named axis.", lax::pmax);
-  m.def("pmin", kReduction, "The minimum over a named axis.", lax::pmin);
-  m.def("all_gather", "(x: ArrayLike, axis_name: str, axis: int, tiled: bool) -> Array", "The x of every example.",
-        [](const ArrayLike& x, const std::string& name, int64_t axis, bool tiled) {
-          return lax::all_gather(x, name, {axis, tiled});
-        });
-  m.def("axis_index", "(axis_name: str) -> Array", "The position along a named axis.", lax::axis_index);
-  m.def("axis_size", "(axis_name: str) -> int", "The size of a named axis.", lax::axis_size);
 });
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "compiler/compile.h"
+#include "ir/stage.h"
 #include "lisse/callbacks.h"
 #include "lisse/checkpoint.h"
 #include "lisse/collectives.h"
@@ -48,6 +50,33 @@ TEST(Jacobians, MatchTheAlgebra) {
 TEST(Checkpoint, KeepsTheGradient) {
   const auto f = checkpoint(sum_of_cubes, {.policy = checkpoint_policies::dots_saveable});
   EXPECT_EQ(floats(jit(grad(f))(vector_of({1, 2}))), Floats({3, 12}));
+}
+
+// The temporary memory of the compiled gradient of 8 layers, each of 6 steps.
+size_t bytes_for_gradient(bool multiplies, bool checkpointed) {
+  const auto layer = [&](const Arrays& in) {
+    Array x = in[1];
+    for (int step = 0; step < 6; ++step) {
+      x += lax::sin(multiplies ? lax::dot_general(x, in[0], {{1}, {0}}) : x * lax::slice_in_dim(in[0], 0, 1));
+    }
+    return Arrays{in[0], x};
+  };
+  const auto loss = [&](Arrays state) {
+    for (int i = 0; i < 8; ++i) state = checkpointed ? flat::checkpoint(layer, state) : layer(state);
+    return Arrays{lax::reduce_sum(state[1], {0, 1})};
+  };
+  const auto step = [&](const Arrays& in) {
+    const flat::ValueAndGrad result = flat::value_and_grad(loss, in);
+    return Arrays{result.outputs[0], result.gradients[0]};
+  };
+  return compile(stage_closed(step, {{float32, {16, 16}}, {float32, {512, 16}}}), {}, "step").arena_bytes;
+}
+
+// Of the 48 steps' values, only the layers' inputs and one layer's steps are alive at once.
+TEST(Checkpoint, NeedsLessMemory) {
+  for (const bool multiplies : {true, false}) {
+    EXPECT_LT(bytes_for_gradient(multiplies, true), bytes_for_gradient(multiplies, false) * 2 / 5);
+  }
 }
 
 TEST(NamedAxes, ReachThroughJit) {

@@ -1,9 +1,4 @@
-"""checkpoint: the same derivatives, from less memory."""
-
-import os
-import re
-import subprocess
-import sys
+"""checkpoint: the same derivatives, from fewer kept values. tests/cpp/derivatives_test.cpp counts the bytes."""
 
 import numpy as np
 import pytest
@@ -92,33 +87,3 @@ def test_callbacks_are_not_repeated_and_checks_are_kept(stage):
     assert seen == [2]
     with pytest.raises(IndexError):
         gradient(X[0], 3)
-
-
-DEEP_MODEL = """
-import sys
-import lisse, lisse.numpy as jnp
-
-def layer(w, x):
-    for _ in range(6):
-        x = jnp.sin(x @ w if sys.argv[1] == "products" else x * w[0]) + x
-    return x
-
-def loss(w, x):
-    for _ in range(8):
-        x = (lisse.checkpoint(layer) if sys.argv[2] == "checkpoint" else layer)(w, x)
-    return x.sum()
-
-lisse.jit(lisse.value_and_grad(loss))(jnp.eye(16) / 100, jnp.ones((512, 16)))
-"""
-
-
-@pytest.mark.parametrize("work", ["products", "elementwise"])
-def test_compiled_code_needs_less_memory(work, tmp_path):
-    def arena_bytes(mode):
-        environment = {**os.environ, "LISSE_DUMP": str(tmp_path / mode)}
-        subprocess.run([sys.executable, "-c", DEEP_MODEL, work, mode], env=environment, check=True)
-        plans = (path.read_text() for path in (tmp_path / mode).rglob("*memory.txt"))
-        return max(int(re.match(r"arena: (\d+)", plan)[1]) for plan in plans)
-
-    # Of 48 steps, the 8 layers' inputs and one layer's 6 steps are alive at once.
-    assert arena_bytes("checkpoint") < 0.4 * arena_bytes("plain")
