@@ -222,7 +222,11 @@ Ints to_ints(nb::handle object) {
     throw WrongType("an integer or a sequence of integers", object);
   }
   Ints values;
-  for (const nb::handle item : to_tuple(object)) values.push_back(to_int(item));
+  for (const nb::handle item : to_tuple(object)) {
+    // The fault is put on the sequence, or another argument that is None would be blamed.
+    if (item.is_none()) throw WrongType("an integer or a sequence of integers", object);
+    values.push_back(to_int(item));
+  }
   return values;
 }
 

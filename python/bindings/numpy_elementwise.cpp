@@ -203,8 +203,8 @@ void bind_operators(const Scope& m) {
 }
 
 const Registration registration("numpy", [](Scope& m) {
-  for (const auto& row : kUnary) m.def(row.name, "(x: ArrayLike, /) -> Array", row.doc, row.function);
-  for (const auto& row : kBinary) m.def(row.name, "(x1: ArrayLike, x2: ArrayLike, /) -> Array", row.doc, row.function);
+  for (const auto& row : kUnary) m.def(row.name, "(x: ArrayLike) -> Array", row.doc, row.function);
+  for (const auto& row : kBinary) m.def(row.name, "(x1: ArrayLike, x2: ArrayLike) -> Array", row.doc, row.function);
   bind_others(m);
   for (const auto& [name, existing] : kAliases) m.alias(name, existing);
   bind_operators(m);

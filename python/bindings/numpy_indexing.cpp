@@ -11,7 +11,14 @@ namespace {
 std::optional<int64_t> slice_part(PyObject* part) {
   constexpr int64_t kFar = int64_t{1} << 61;
   if (part == Py_None) return std::nullopt;
-  return std::clamp<int64_t>(PyLong_Check(part) ? PyNumber_AsSsize_t(part, nullptr) : to_int(part), -kFar, kFar);
+  try {
+    if (const Array* array = as_array(part)) array->data();  // through `__index__`, the error would be Python's
+    return std::clamp<int64_t>(PyLong_Check(part) ? PyNumber_AsSsize_t(part, nullptr) : to_int(part), -kFar, kFar);
+  } catch (const ConcretizationError&) {
+    throw ConcretizationError(
+        fmt::format("a slice's bounds set the result's shape, but the value of {} isn't known", describe(part)),
+        {.hint = "lax.dynamic_slice and lax.dynamic_update_slice take a traced start"});
+  }
 }
 
 Indexer to_indexer(nb::handle index) {

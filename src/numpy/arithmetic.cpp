@@ -1,4 +1,5 @@
 // Elementwise arithmetic, rounding, choice and logic.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -239,6 +240,7 @@ Array rint(const ArrayLike& x) {
 Array round(const ArrayLike& x, int64_t decimals) {
   if (is_whole(x) && decimals >= 0) return x;
   if (decimals == 0) return rint(x);
+  decimals = std::max<int64_t>(decimals, -400);  // no dtype has more digits
   return fuse(as_numeric(x),
               [&](const Array& x) { return is_whole(x) ? round_integer(x, -decimals) : round_float(x, decimals); });
 }

@@ -93,9 +93,14 @@ void require_count(int64_t num, std::string_view operation) {
 // How far each element of a matrix lies above the main diagonal.
 Array diagonal_numbers(Dim rows, Dim columns) { return positions_along(columns, 1, 2) - positions_along(rows, 0, 2); }
 
+// Beyond the corners of a matrix one diagonal is as good as another, and these fit its index dtype.
+int64_t nearest_diagonal(int64_t k, Dim rows, Dim columns) {
+  return rows.is_static() && columns.is_static() ? std::clamp(k, -rows.value(), columns.value()) : k;
+}
+
 Array triangle(const Array& x, int64_t k, bool lower) {
   require_min_ndim(x, 2, lower ? "tril" : "triu");
-  return fuse(x, ArrayLike(k), [&](const Array& x, const Array& k) {
+  return fuse(x, ArrayLike(nearest_diagonal(k, x.dim(-2), x.dim(-1))), [&](const Array& x, const Array& k) {
     const Array numbers = diagonal_numbers(x.dim(-2), x.dim(-1));
     return lax::select(lower ? numbers <= k : numbers >= k, x, cast_like(0, x));
   });
@@ -275,7 +280,8 @@ Array eye(Dim rows, std::optional<Dim> columns, const ArrayLike& k, OptionalDTyp
   require_sizes(shape, "eye");
   require_ndim(k, 0, "eye's k");
   require_integer(k, "eye", "k");
-  return fuse(k, [&](const Array& k) {
+  const Array offset = k.number() ? ArrayLike(nearest_diagonal(k.number()->to_int64(), shape[0], shape[1])) : k;
+  return fuse(offset, [&](const Array& k) {
     return astype(diagonal_numbers(shape[0], shape[1]) == k, dtype.value_or(default_float()));
   });
 }
@@ -285,7 +291,7 @@ Array identity(Dim size, OptionalDType dtype, Caller) { return eye(size, size, 0
 Array tri(Dim rows, std::optional<Dim> columns, int64_t k, OptionalDType dtype, Caller) {
   const Shape shape{rows, columns.value_or(rows)};
   require_sizes(shape, "tri");
-  return fuse(ArrayLike(k), [&](const Array& k) {
+  return fuse(ArrayLike(nearest_diagonal(k, shape[0], shape[1])), [&](const Array& k) {
     return astype(diagonal_numbers(shape[0], shape[1]) <= k, dtype.value_or(default_float()));
   });
 }
@@ -309,6 +315,7 @@ Array diagonal(const ArrayLike& x, int64_t offset, int64_t axis1, int64_t axis2)
   require_min_ndim(x, 2, "diagonal");
   const Axes plane = resolve_axes({axis1, axis2}, x.type(), "diagonal"), rest = other_axes(plane, x.ndim());
   const int64_t rows = x.dim(plane[0]).value(), columns = x.dim(plane[1]).value();
+  offset = nearest_diagonal(offset, rows, columns);
   const int64_t row = std::max<int64_t>(-offset, 0), column = std::max<int64_t>(offset, 0);
   const int64_t length = std::max<int64_t>(std::min(rows - row, columns - column), 0);
   const int64_t first = length == 0 ? 0 : row * columns + column;

@@ -48,6 +48,16 @@ AxisChoice choose_slice(const Slice& slice, Dim size) {
   return {start, count, count == 1 ? 1 : slice.step};
 }
 
+const uint8_t* flags_of(const Array& mask) {
+  try {
+    return static_cast<const uint8_t*>(mask.data());
+  } catch (const ConcretizationError&) {
+    throw ConcretizationError(
+        fmt::format("the result's size depends on the values of the mask {}, which aren't known", mask.type()),
+        {.hint = "choose with where(mask, x, y), or give a `size` to nonzero, compress or unique"});
+  }
+}
+
 class Planner {
  public:
   Planner(const ArrayType& type, const IndexOptions& options) : type_(type), options_(options) {}
@@ -210,7 +220,7 @@ Array normalize_positions(const Array& positions, const ArrayType& type, int64_t
 }
 
 Arrays true_coordinates(const Array& mask) {
-  const auto* flags = static_cast<const uint8_t*>(mask.data());
+  const uint8_t* flags = flags_of(mask);
   const Ints sizes = static_sizes(mask.shape());
   std::vector<int64_t> offsets;
   for (int64_t i = 0, count = mask.size().value(); i < count; ++i) {

@@ -112,9 +112,11 @@ def test_an_index_error_names_the_users_line():
         lisse.jit(lookup)(lnp.ones(3), 3)
 
 
-def test_a_traced_mask_cannot_set_a_shape():
-    with pytest.raises(lisse.errors.ConcretizationError):
+def test_a_traced_index_cannot_set_a_shape():
+    with pytest.raises(lisse.errors.ConcretizationError, match=r"(?s)mask bool\[3\].*where"):
         lisse.vmap(lambda x: x[x > 0])(lnp.ones((2, 3)))
+    with pytest.raises(lisse.errors.ConcretizationError, match="dynamic_slice"):
+        lisse.vmap(lambda k: lnp.ones(3)[k : k + 1])(lnp.arange(2))
 
 
 def test_keys_can_be_indexed_and_joined():

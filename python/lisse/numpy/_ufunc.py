@@ -78,7 +78,7 @@ class ufunc:
             if initial is None:
                 raise errors.ValueError(f"{self.__name__}.reduce needs `initial` here, as it has no identity")
         result = terms.pop(0) if initial is None else core.full(shape, initial, x.dtype)
-        masks = [True] * len(terms) if where is None else rows(core.broadcast_to(where, x.shape))
+        masks: list[Any] = [True] * len(terms) if where is None else rows(core.broadcast_to(where, x.shape))
         for term, mask in zip(terms, masks, strict=True):
             result = core.where(mask, self(result, term), result)
         return core.expand_dims(result, axes) if keepdims else result

@@ -103,6 +103,7 @@ def add_creation(table):
         "tril triu",
         Call(X(3, 5)),
         Call(X(2, 4, 3), -1),
+        Call(X(2, 3), 2**40),
         Call(X(0, 3), 1),
         dtypes=MOVED,
         bad=[(ValueError, "2-d", Call(X(3)))],
