@@ -211,7 +211,7 @@ Array isneginf(const ArrayLike& x) {
   return is_floating(x.dtype()) ? x == -kInfinity : everywhere(x, false);
 }
 
-Array isnan(const ArrayLike& x) { return x != x; }
+Array isnan(const ArrayLike& x) { return not_equal(x, x); }
 
 Array signbit(const ArrayLike& x) {
   require_real(x, "signbit");
