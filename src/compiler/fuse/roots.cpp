@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "primitives/views.h"
+
 namespace lisse {
 namespace {
 
 // Bounds the time to compile one kernel, and the depth of recursion over inlined operations.
 constexpr int kMostInlinedWeight = 64;
+// A reshape of a view may leave a division in every later index, and each takes much code.
+constexpr int kRegroupingWeight = 7;
 // An operation this cheap is repeated along a broadcast rather than stored and read back.
 constexpr int kCheapCost = 2;
 // An expression of positions alone, such as a causal mask, is repeated in every user up to this cost.
@@ -17,6 +21,19 @@ bool is_function_of_index(const Node& node) {
 }
 
 int64_t size_of(const Graph& graph, ValueId value) { return element_count(graph.type(value).shape).value(); }
+
+// Whether the node is a reshape that does more than add or drop axes of size 1.
+bool regroups_axes(const Graph& graph, const Node& node) {
+  if (node.op->as<Reshape>() == nullptr) return false;
+  const auto walked = [&](ValueId value) {
+    Shape sizes;
+    for (const Dim size : graph.type(value).shape) {
+      if (size != 1) sizes.push_back(size);
+    }
+    return sizes;
+  };
+  return walked(node.inputs[0]) != walked(node.outputs[0]);
+}
 
 // How a value is wanted by the roots that it ends up in.
 struct Demand {
@@ -42,8 +59,7 @@ std::vector<int> costs_without_memory(const Graph& graph) {
 
 Roots::Roots(const Graph& graph)
     : graph_(graph), overwrites_(graph), is_root_(graph.nodes().size()), weights_(graph.nodes().size()) {
-  mark_shared();
-  mark_heavy();
+  mark_heavy(mark_shared());
 }
 
 bool Roots::is_inlined(ValueId value) const {
@@ -52,9 +68,10 @@ bool Roots::is_inlined(ValueId value) const {
 }
 
 // Users come first, so that an inlined node can pass on what is asked of it.
-void Roots::mark_shared() {
+Mask Roots::mark_shared() {
   const std::vector<int> costs = costs_without_memory(graph_);
   std::vector<Demand> demands(graph_.value_count());
+  Mask is_computed(graph_.nodes().size());
   for (const ValueId output : graph_.outputs()) demands[memory_source(graph_, output)].in_memory = true;
   for (size_t n = graph_.nodes().size(); n-- > 0;) {
     const Node& node = graph_.nodes()[n];
@@ -74,6 +91,7 @@ void Roots::mark_shared() {
       is_root_[n] = wanted.multiplied || (repeats_work && costs[result] > kFreeCost);
     }
     if (is_root_[n]) wanted = {.uses = 1, .multiplied = lowering == Lowering::kContraction};
+    is_computed[n] = wanted.uses > 0;
 
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = node.inputs[i];
@@ -88,12 +106,15 @@ void Roots::mark_shared() {
                         (is_function_of_index(node) && size_of(graph_, input) < size_of(graph_, node.outputs[0]));
     }
   }
+  return is_computed;
 }
 
-void Roots::mark_heavy() {
+void Roots::mark_heavy(const Mask& is_computed) {
   for (size_t n = 0; n < graph_.nodes().size(); ++n) {
+    if (!is_computed[n]) continue;
     const Node& node = graph_.nodes()[n];
     weights_[n] = 1 + std::min(node.op->cost(), 64) / 8;
+    if (regroups_axes(graph_, node) && is_inlined(node.inputs[0])) weights_[n] += kRegroupingWeight;
     for (const ValueId input : node.inputs) {
       if (is_inlined(input)) weights_[n] += weight(*graph_.producer(input));
     }

@@ -20,8 +20,9 @@ class Roots {
   const Overwrites& overwrites() const { return overwrites_; }
 
  private:
-  void mark_shared();
-  void mark_heavy();
+  // Returns the nodes that some kernel computes. The rest, such as the reshape of an output, only pass memory on.
+  Mask mark_shared();
+  void mark_heavy(const Mask& is_computed);
 
   const Graph& graph_;
   Overwrites overwrites_;
