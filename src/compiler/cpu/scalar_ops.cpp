@@ -44,8 +44,16 @@ Value saturating_convert(const Value& x, DType dtype) {
   return select(x >= past_highest, highest, convert(raised, dtype));
 }
 
+// To float32, toward zero, with the last bit set if anything was lost. Rounding that again is as good as rounding once.
+Value round_to_odd(const Value& x) {
+  const Value nearest = convert(x, float32), back = convert(nearest, float64), bits = bitcast(nearest, uint32);
+  const Value went_out = intrinsic("llvm.fabs", {back}) > intrinsic("llvm.fabs", {x});
+  return bitcast(select(back == x, bits, select(went_out, bits - 1, bits) | 1), float32);
+}
+
 Value convert_any(const Value& x, DType dtype) {
   if (is_half(x.dtype)) return convert_any(from_half(x), dtype);
+  if (x.dtype == float64 && dtype == float16) return to_half(round_to_odd(x), dtype);
   if (is_half(dtype)) return to_half(convert(x, float32), dtype);
   return is_floating(x.dtype) && is_integer(dtype) ? saturating_convert(x, dtype) : convert(x, dtype);
 }

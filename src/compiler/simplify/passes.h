@@ -16,7 +16,7 @@ GraphPtr expand_windows(const GraphPtr& graph);
 GraphPtr expand_complex(const GraphPtr& graph);
 
 // Does arithmetic on 16-bit floats in float32, rounding after each operation but not within a sum or a product of
-// matrices. Multiplies matrices of narrow integers in int32.
+// matrices. Multiplies matrices of narrow integers in int32, and keeps long running sums in float64.
 GraphPtr widen_arithmetic(const GraphPtr& graph);
 
 // Applies identities that keep IEEE results, folds constant scalars, and leaves the forms that fusion expects:

@@ -1,14 +1,24 @@
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/rewrite.h"
 #include "primitives/elementwise.h"
+#include "primitives/reduce.h"
 #include "primitives/rules.h"
 #include "primitives/windows.h"
 
 namespace lisse {
 namespace {
 
+// A running sum is one chain of additions. In float32 it is 1% off after a million, and stops growing after 2^24.
+bool is_long_running_sum(const Primitive& op, const Shape& shape) {
+  constexpr int64_t kLongestChain = 512;
+  const auto* running = op.as<Cumulative>();
+  return running != nullptr && running->is_linear() && shape[running->axis()].value() > kLongestChain;
+}
+
 // The dtype that the operation must compute in, if that isn't the dtype of its operand 0.
-std::optional<DType> working_dtype(const Primitive& op, DType dtype) {
+std::optional<DType> working_dtype(const Primitive& op, const ArrayType& operand) {
+  const DType dtype = operand.dtype;
+  if (dtype == float32 && is_long_running_sum(op, operand.shape)) return float64;
   if (op.lowering() == Lowering::kContraction && !is_inexact(dtype) && itemsize(dtype) < 4) return int32;
   if (!is_half(dtype)) return std::nullopt;
   const auto* scatter = op.as<Scatter>();
@@ -19,7 +29,7 @@ std::optional<DType> working_dtype(const Primitive& op, DType dtype) {
 }
 
 std::optional<Arrays> widen(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
-  const std::optional<DType> wide = in.empty() ? std::nullopt : working_dtype(op, in[0].dtype());
+  const std::optional<DType> wide = in.empty() ? std::nullopt : working_dtype(op, in[0].type());
   if (!wide) return std::nullopt;
   const DType narrow = in[0].dtype();
   Arrays operands;
@@ -32,8 +42,7 @@ std::optional<Arrays> widen(Rewriter& /*graph*/, const Primitive& op, Inputs in)
 
 GraphPtr widen_arithmetic(const GraphPtr& graph) {
   for (const Node& node : graph->nodes()) {
-    if (!node.inputs.empty() && working_dtype(*node.op, graph->type(node.inputs[0]).dtype))
-      return rewrite(*graph, {widen});
+    if (!node.inputs.empty() && working_dtype(*node.op, graph->type(node.inputs[0]))) return rewrite(*graph, {widen});
   }
   return graph;
 }
