@@ -143,20 +143,6 @@ Array round(const ArrayLike& x, RoundingMethod method) {
   return select(abs(x - even) == 0.5, stop_gradient(x + 0.5 * sign(x)), even);
 }
 
-Array integer_pow(const ArrayLike& x, int64_t exponent) {
-  if (exponent < 0 && !is_inexact(x.dtype())) {
-    throw ValueError(fmt::format("cannot raise the integers {} to the negative power {}", x.type(), exponent));
-  }
-  if (exponent == 0) return full_like(x, 1);
-  Array product, power = x;
-  const auto bits = static_cast<uint64_t>(exponent);
-  for (uint64_t rest = exponent < 0 ? -bits : bits; rest > 0; rest /= 2) {
-    if (rest % 2 == 1) product = product.is_null() ? power : mul(product, power);
-    if (rest > 1) power = square(power);
-  }
-  return exponent < 0 ? 1 / product : product;
-}
-
 Array add(const ArrayLike& x, const ArrayLike& y) { return binary(kAdd, x, y); }
 Array sub(const ArrayLike& x, const ArrayLike& y) { return binary(kSub, x, y); }
 Array mul(const ArrayLike& x, const ArrayLike& y) { return binary(kMul, x, y); }

@@ -59,11 +59,12 @@ Array abs_slope(S s) {
   return lax::select(s.x >= 0, s.t, -s.t);
 }
 
-// Equal operands share the derivative.
-Array extreme_slope(S s) {
+// Equal operands share the derivative. The loser's is selected away and not multiplied by 0, since it may be infinite,
+// as in sqrt(max(x, 0)).
+Array extreme_slope(S s, ScalarOp op) {
   const Array &own = s.wrt == 0 ? s.x : s.y, &other = s.wrt == 0 ? s.y : s.x;
-  const Array share = lax::select(other == s.out, Array::scalar(0.5, s.out.type().element()), one_like(s.out));
-  return s.t * lax::select(own == s.out, share, zero_like(s.out));
+  const Array share = lax::select(own == other, Array::scalar(0.5, s.out.type().element()), one_like(s.out));
+  return lax::select(op == kMax ? own < other : own > other, zero_like(s.t), s.t * share);
 }
 
 // Neither 0 * inf at x = y = 0, nor 0 * log(0) at x = 0.
@@ -131,8 +132,8 @@ constexpr ElementwiseRow kRows[] = {
     {kPow, kInexact, pow_slope},
     {kAtan2, kFloat, [](S s) { return s.t * ((s.wrt == 0 ? s.y : -s.x) / (lax::square(s.x) + lax::square(s.y))); }},
     {kLogAddExp, kFloat, logaddexp_slope},
-    {kMax, kOrdered, extreme_slope},
-    {kMin, kOrdered, extreme_slope},
+    {kMax, kOrdered, [](S s) { return extreme_slope(s, kMax); }},
+    {kMin, kOrdered, [](S s) { return extreme_slope(s, kMin); }},
     {kAnd, kBits},
     {kOr, kBits},
     {kXor, kBits},
