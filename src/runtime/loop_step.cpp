@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "runtime/thread_pool.h"
+#include "runtime/rounds.h"
 
 namespace lisse {
 namespace {
+
+// A task takes several microseconds.
+constexpr int64_t kTasksPerRound = 8192;
 
 class LoopStep final : public Step {
  public:
@@ -23,7 +26,7 @@ class LoopStep final : public Step {
       std::byte* scratch = scratch_bytes_ == 0 ? nullptr : thread_scratch(scratch_bytes_);
       function_at<LoopFunction>(call_.code)(call_.parameters.data(), data, &box, scratch);
     };
-    if (parallel_) return parallel_for(tasks_, run_task);
+    if (parallel_) return parallel_for_in_rounds(tasks_, kTasksPerRound, run_task);
     for (int64_t task = 0; task < tasks_; ++task) run_task(task);
   }
 

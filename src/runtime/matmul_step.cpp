@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/integers.h"
-#include "runtime/thread_pool.h"
+#include "runtime/rounds.h"
 
 namespace lisse {
 namespace {
@@ -14,6 +14,8 @@ constexpr int64_t kLeastWorkPerTask = 200'000;
 // Rows of the lhs are packed this many tiles at a time, which fills whole cache lines.
 constexpr int64_t kPackedLhsTiles = 8;
 constexpr int64_t kMostRowsPerTask = 512;
+// What a thread does between looks for an interrupt: a few tenths of a second, but tasks enough to share out evenly.
+constexpr int64_t kWorkPerRound = 10'000'000'000, kLeastRound = 8;
 
 // A task computes one block of one product. For each range of depth it packs the rhs, which then stays in L2, and
 // sweeps it once for each few rows of the lhs, which stay in L1.
@@ -41,7 +43,7 @@ class MatmulStep final : public Step {
                  std::min(column + columns_per_task_, shape_.columns), 0});
     };
     const int64_t tasks = products_ * row_blocks * column_blocks;
-    if (parallel_) return parallel_for(tasks, run_task);
+    if (parallel_ || tasks > tasks_per_round_) return parallel_for_in_rounds(tasks, tasks_per_round_, run_task);
     for (int64_t task = 0; task < tasks; ++task) run_task(task);
   }
 
@@ -73,6 +75,7 @@ class MatmulStep final : public Step {
     }
     rows_per_task_ = ceil_divide(row_tiles, row_blocks) * blocking_.tile_rows;
     columns_per_task_ = ceil_divide(column_tiles, column_blocks) * blocking_.tile_columns;
+    tasks_per_round_ = std::max(kWorkPerRound / (rows_per_task_ * columns_per_task_) / shape_.depth, kLeastRound);
   }
 
   // The first element that a block reads of an operand.
@@ -176,7 +179,7 @@ class MatmulStep final : public Step {
   const MatmulShape& shape_;
   const MatmulBlocking& blocking_;
   int64_t products_ = 1;
-  int64_t rows_per_task_ = 0, columns_per_task_ = 0;
+  int64_t rows_per_task_ = 0, columns_per_task_ = 0, tasks_per_round_ = 0;
   bool parallel_ = false;
   // The scratch memory holds the packed rhs, then the packed lhs, an edge tile, and the epilogue's block.
   int64_t lhs_at_ = 0, edge_at_ = 0, block_at_ = 0, scratch_bytes_ = 0;

@@ -94,6 +94,25 @@ def test_a_forked_child_computes_and_compiles():
     """)
 
 
+def test_a_signal_stops_one_long_kernel():
+    run("""
+        os.environ["LISSE_NUM_THREADS"] = "1"  # so that each takes a minute or more, if nothing stops it
+        v = jnp.linspace(0, 1, 30_000)
+        pairs = lisse.jit(lambda: jnp.tanh(jnp.arange(1e7)[:, None] - v).sum(1))
+        product = lisse.jit(lambda: jnp.broadcast_to(v, (10_000, 30_000)) @ jnp.broadcast_to(v, (10_000, 30_000)).T)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for long in (pairs, product):
+            signal.alarm(1)
+            began = time.monotonic()
+            try:
+                long()
+            except KeyboardInterrupt:
+                assert time.monotonic() - began < 20
+            else:
+                sys.exit("the call wasn't interrupted")
+    """)
+
+
 def test_a_signal_stops_a_long_call():
     run("""
         @lisse.jit
