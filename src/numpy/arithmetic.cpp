@@ -66,6 +66,16 @@ Array integer_power(const Array& base, const Array& exponent) {
   return is_signed(base.dtype()) ? where((exponent < 0) & (abs(base) != 1), 0, result) : result;
 }
 
+// Each product rounds, and that of a negative power may underflow, so narrow floats are multiplied in a wider type.
+Array multiplied_out(const Array& base, int64_t exponent) {
+  const DType dtype = base.dtype();
+  const bool is_short = exponent >= -1 && exponent <= (is_half(dtype) ? 2 : 4);
+  if (is_short || !is_floating(dtype) || dtype == float64) return lax::integer_pow(base, exponent);
+  return fuse(base, [&](const Array& x) {
+    return cast_like(lax::integer_pow(cast(x, {is_half(dtype) ? float32 : float64}), exponent), x);
+  });
+}
+
 Array euclid(const Array& x, const Array& y) {
   const ElementType magnitude{unsigned_dtype(itemsize(x.dtype()))};
   Array a = cast(abs(x), magnitude), b = cast(abs(y), magnitude);
@@ -143,8 +153,7 @@ Array power(const ArrayLike& x, const ArrayLike& y) {
     }
     // Each multiplication rounds, so floats are multiplied out only for small exponents.
     const double most = number->kind() == Scalar::Kind::kFloat ? 4 : is_integer(element.dtype) ? 0x1p62 : 64;
-    if (exponent == std::trunc(exponent) && std::abs(exponent) <= most)
-      return lax::integer_pow(base, number->to_int64());
+    if (exponent == std::trunc(exponent) && std::abs(exponent) <= most) return multiplied_out(base, number->to_int64());
     if (exponent == 0.5) return lax::sqrt(base);
   }
   if (is_integer(element.dtype)) return real_binary(base, y, "power", integer_power);

@@ -44,6 +44,9 @@ Array float_binary(const ArrayLike& x, const ArrayLike& y, std::string_view oper
   return fuse(a, b, [&](const Array& x, const Array& y) { return cast_like(f(widened(x), widened(y)), x); });
 }
 
+// For formulas that magnify rounding errors by more than float32 can spare.
+Array in_float64(const Array& x) { return astype(x, is_complex(x.dtype()) ? complex128 : float64); }
+
 Array bits_of(const Array& x) { return lax::bitcast_convert_type(lax::stop_gradient(x), FloatFormat(x.dtype()).bits); }
 
 // 2 ** exponent, which must be a normal number.
@@ -96,14 +99,18 @@ Array normalized_sinc(const Array& x) {
   // Near 0 the quotient's derivatives cancel badly, and at 0 they don't exist.
   const Array angle = x * pi, is_near = abs(angle) < 0.5;
   const Array near = where(is_near, angle, 0), far = where(is_near, 1, angle);
-  return where(is_near, series(near * near, 7, [](double k) { return -1 / (2 * k * (2 * k + 1)); }), sin(far) / far);
+  // Whole half turns come off exactly. The rounding of x * pi would swamp the result near its zeros.
+  const Array turns = rint(lax::stop_gradient(real(x))), sign = 1 - 2 * abs(turns - 2 * rint(turns / 2));
+  const Array sine = sign * sin((x - turns) * pi);
+  return where(is_near, series(near * near, 7, [](double k) { return -1 / (2 * k * (2 * k + 1)); }), sine / far);
 }
 
 // The power series up to a point, and the asymptotic one beyond, where its least term is below the rounding error.
 Array bessel_i0(const Array& x) {
   const bool wide = x.dtype() == float64;
   const int limit = wide ? 20 : 9;
-  const Array is_near = abs(x) < limit, near = where(is_near, x, 0), far = where(is_near, limit, minimum(abs(x), 1000));
+  const Array size = abs(in_float64(x)), is_near = size < limit;
+  const Array near = where(is_near, in_float64(x), 0), far = where(is_near, limit, minimum(size, 1000));
   const Array small = series(near * near, wide ? 38 : 18, [](double k) { return 1 / (4 * k * k); });
   const Array tail = series(1 / far, wide ? 24 : 12, [](double k) { return (2 * k - 1) * (2 * k - 1) / (8 * k); });
   const Array root = exp(far / 2);  // the whole exponential overflows before the result does
@@ -181,8 +188,9 @@ Array logaddexp(const ArrayLike& x, const ArrayLike& y) {
 }
 
 Array logaddexp2(const ArrayLike& x, const ArrayLike& y) {
-  return float_binary(x, y, "logaddexp2",
-                      [](const Array& x, const Array& y) { return logaddexp(x * ln2, y * ln2) / ln2; });
+  return float_binary(x, y, "logaddexp2", [](const Array& x, const Array& y) {
+    return logaddexp(in_float64(x) * ln2, in_float64(y) * ln2) / ln2;
+  });
 }
 
 Array heaviside(const ArrayLike& x, const ArrayLike& at_zero) {
