@@ -28,6 +28,43 @@ bool is_number(const ArrayLike& x, double value) {
   return x.number() && x.number()->real() == value && x.number()->imag() == 0;
 }
 
+// The normal density over the mass beyond it, for x of 2 or more, by Laplace's continued fraction.
+Array hazard(const Array& x) {
+  Array fraction = x;
+  for (int k = 8; k > 0; --k) fraction = x + k / fraction;
+  return fraction;
+}
+
+// How far beyond `start` lies the point with `share` of the normal mass in [start, start + width] before it.
+Array tail_excess(const Array& start, const Array& width, const Array& share) {
+  const auto log_drop = [&](const Array& excess) {
+    return excess * (start + excess / 2) + lax::log(hazard(start + excess) / hazard(start));
+  };
+  const Array wanted = -lax::log1p(share * lax::expm1(-log_drop(lax::min(width, 40))));
+  Array excess = wanted / hazard(start);
+  for (int step = 0; step < 4; ++step) excess = excess - (log_drop(excess) - wanted) / hazard(start + excess);
+  return excess;
+}
+
+Array central_normal(const Draw& draw, const Array& lower, const Array& upper) {
+  using std::numbers::sqrt2;
+  return sqrt2 * lax::erf_inv(draw.between(lax::erf(lower / sqrt2), lax::erf(upper / sqrt2)));
+}
+
+// Beyond this, erf is too close to 1 to tell the numbers of an interval apart.
+double tail_start(DType dtype) { return dtype == float64 ? 6 : dtype == float32 ? 3.5 : 2; }
+
+Array normal_between(const Draw& draw, const Array& lower, const Array& upper) {
+  const ElementType wide{is_half(draw.dtype) ? float32 : draw.dtype};
+  const double limit = tail_start(draw.dtype);
+  const Array is_below = upper < -limit, is_tail = is_below | (lower > limit);
+  const Array start = cast(lax::select(is_tail, lax::select(is_below, -upper, lower), limit), wide);
+  const Array u = draw.unit(), share = lax::select(is_below, (1 - format_of(draw.dtype).epsilon) - u, u);
+  const Array size = start + tail_excess(start, cast(lax::select(is_tail, upper - lower, 1), wide), cast(share, wide));
+  return lax::select(is_tail, cast(lax::select(is_below, -size, size), {draw.dtype}),
+                     central_normal(draw, lax::select(is_tail, -1, lower), lax::select(is_tail, 1, upper)));
+}
+
 }  // namespace
 
 Array uniform(const ArrayLike& key, const Shape& shape, OptionalDType dtype, const ArrayLike& minval,
@@ -81,11 +118,13 @@ Array gumbel(const ArrayLike& key, const Shape& shape, OptionalDType dtype, Mode
 
 Array truncated_normal(const ArrayLike& key, const ArrayLike& lower, const ArrayLike& upper, const SampleShape& shape,
                        OptionalDType dtype) {
-  return sample_floats("truncated_normal", key, shape, dtype, {lower, upper}, [](const Draw& draw, Parameters in) {
-    const Array u = draw.between(lax::erf(in[0] / std::numbers::sqrt2), lax::erf(in[1] / std::numbers::sqrt2));
+  const bool is_central =
+      lower.number() && upper.number() && lower.number()->real() <= 2 && upper.number()->real() >= -2;
+  return sample_floats("truncated_normal", key, shape, dtype, {lower, upper}, [&](const Draw& draw, Parameters in) {
+    const Array x = is_central ? central_normal(draw, in[0], in[1]) : normal_between(draw, in[0], in[1]);
     // Rounding can land on a bound, or past it.
     const Array least = next_up(lax::stop_gradient(in[0])), greatest = -next_up(-lax::stop_gradient(in[1]));
-    return lax::clamp(least, std::numbers::sqrt2 * lax::erf_inv(u), greatest);
+    return lax::clamp(least, x, greatest);
   });
 }
 

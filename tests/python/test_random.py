@@ -235,3 +235,19 @@ def test_empty_samples():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(random.key(0))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("bounds", [(3.6, np.inf), (5.0, 5.2), (8.0, 9.0), (-np.inf, -6.5), (-41.0, -40.0), (2.5, 9.0)])
+def test_truncated_normal_far_in_a_tail(bounds, dtype):
+    quantiles = np.asarray(random.uniform(random.key(0), (200,), dtype), np.float64)
+    got = random.truncated_normal(random.key(0), *bounds, (200,), dtype)
+    assert_allclose(got, stats.truncnorm.ppf(quantiles, *bounds), rtol=1e-4 if dtype == "float32" else 1e-8)
+
+
+def test_truncated_normal_has_derivatives_in_a_tail():
+    lower = np.array([0.5, 8.0])
+    slope = lisse.grad(lambda a: random.truncated_normal(random.key(0), a, np.inf).sum())(lnp.asarray(lower))
+    quantiles = np.asarray(random.uniform(random.key(0), (2,)), np.float64)
+    ends = [stats.truncnorm.ppf(quantiles, lower + step, np.inf) for step in (1e-4, -1e-4)]
+    assert_allclose(slope, (ends[0] - ends[1]) / 2e-4, rtol=1e-3)
