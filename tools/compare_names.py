@@ -28,6 +28,8 @@ MODULES = [
     ".scipy.linalg",
     ".scipy.stats",
     ".scipy.signal",
+    ".scipy.ndimage",
+    ".scipy.integrate",
     ".scipy.sparse.linalg",
 ]
 

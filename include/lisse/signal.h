@@ -26,5 +26,9 @@ namespace scipy::signal {
 Array convolve(const ArrayLike& in1, const ArrayLike& in2, ConvolveMode mode = ConvolveMode::kFull);
 Array correlate(const ArrayLike& in1, const ArrayLike& in2, ConvolveMode mode = ConvolveMode::kFull);
 
+// On matrices, with zeros beyond their edges. With kSame, correlate2d puts the middle of an even `in2` one earlier.
+Array convolve2d(const ArrayLike& in1, const ArrayLike& in2, ConvolveMode mode = ConvolveMode::kFull);
+Array correlate2d(const ArrayLike& in1, const ArrayLike& in2, ConvolveMode mode = ConvolveMode::kFull);
+
 }  // namespace scipy::signal
 }  // namespace lisse

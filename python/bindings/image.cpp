@@ -1,6 +1,7 @@
-// lisse.image
+// lisse.image and lisse.scipy.ndimage
 #include "lisse/image.h"
 
+#include "lisse/scipy/ndimage.h"
 #include "numpy_arguments.h"
 
 namespace lisse::python {
@@ -19,7 +20,26 @@ struct Caster<image::ResizeMethod> {
   }
 };
 
+template <>
+struct Caster<scipy::ndimage::Boundary> {
+  static scipy::ndimage::Boundary load(nb::handle object) {
+    constexpr const char* kNames[] = {"constant", "nearest", "wrap", "mirror", "reflect"};
+    return static_cast<scipy::ndimage::Boundary>(choice_among(object, "mode", {kNames, std::size(kNames)}));
+  }
+};
+
 namespace {
+
+const Registration ndimage_registration("ndimage", [](Scope& m) {
+  m.def("map_coordinates",
+        "(input: ArrayLike, coordinates: Any, order: int, mode: str = 'constant', cval: ArrayLike = 0.0) -> Array",
+        "The input at fractional positions, given as an array for each axis: the nearest element with order 0, and "
+        "linear interpolation with order 1.",
+        [](const ArrayLike& x, nb::handle coordinates, int64_t order, scipy::ndimage::Boundary mode,
+           const ArrayLike& outside) {
+          return scipy::ndimage::map_coordinates(x, to_arrays(nb::list(coordinates)), order, mode, outside);
+        });
+});
 
 const Registration registration("image", [](Scope& m) {
   m.def("resize",

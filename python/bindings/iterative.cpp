@@ -1,5 +1,6 @@
-// The forms on lists of arrays of lisse.lax.custom_linear_solve and lisse.scipy.sparse.linalg.
+// The forms on lists of arrays of lisse.lax.custom_linear_solve, lisse.lax.custom_root and lisse.scipy.sparse.linalg.
 #include "lisse/linalg/implicit.h"
+#include "lisse/linalg/root.h"
 #include "lisse/scipy/sparse.h"
 #include "numpy_arguments.h"
 
@@ -27,6 +28,11 @@ const Registration registration("iterative", [](Scope& m) {
         [](nb::handle matvec, const Arrays& b, nb::handle solve, nb::handle transposed, nb::handle first) {
           return flat::custom_linear_solve(on_lists(matvec), b,
                                            {on_lists(solve), on_lists(transposed), on_lists(first)});
+        });
+  m.def("custom_root", "(f: Any, guess: list[Array], solve: Any, solve_linearised: Any) -> list[Array]",
+        "The root, and whatever else solve returns.",
+        [](nb::handle f, const Arrays& guess, nb::handle solve, nb::handle linearised) {
+          return flat::custom_root(on_lists(f), guess, on_lists(solve), on_lists(linearised));
         });
   constexpr const char* kIterative =
       "(A: Any, b: list[Array], x0: list[Array], tol: ArrayLike, atol: ArrayLike, maxiter: ArrayLike | None, M: Any) "

@@ -196,6 +196,16 @@ Array on_signals(const ArrayLike& a, const ArrayLike& b, ConvolveMode mode, Igno
   return Function(a, b, mode);
 }
 
+template <Convolve Function>
+Array on_matrices(const ArrayLike& a, const ArrayLike& b, ConvolveMode mode, nb::handle boundary, nb::handle fill,
+                  Ignored /*precision*/) {
+  if (to_text(boundary) != "fill" || !fill.equal(nb::int_(0))) {
+    throw ValueError("convolve2d and correlate2d take only boundary='fill' with fillvalue=0",
+                     {.hint = "extend the array with numpy.pad, and use mode='valid'"});
+  }
+  return Function(a, b, mode);
+}
+
 const Registration numpy_registration("numpy", [](Scope& m) {
   m.def("convolve",
         "(a: ArrayLike, v: ArrayLike, mode: str = 'full', *, precision: Any = None, preferred_element_type: DTypeLike "
@@ -213,6 +223,11 @@ const Registration signal_registration("signal", [](Scope& m) {
   m.def("convolve", kSignature, "The convolution of two arrays. It is computed directly, whatever the method.",
         on_signals<scipy::signal::convolve>);
   m.def("correlate", kSignature, "The cross-correlation of two arrays.", on_signals<scipy::signal::correlate>);
+  constexpr const char* kMatrices =
+      "(in1: ArrayLike, in2: ArrayLike, mode: str = 'full', boundary: str = 'fill', fillvalue: float = 0, "
+      "precision: Any = None) -> Array";
+  m.def("convolve2d", kMatrices, "The convolution of two matrices.", on_matrices<scipy::signal::convolve2d>);
+  m.def("correlate2d", kMatrices, "The cross-correlation of two matrices.", on_matrices<scipy::signal::correlate2d>);
 });
 
 }  // namespace

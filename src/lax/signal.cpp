@@ -15,6 +15,7 @@ using Keep = std::pair<int64_t, int64_t> (*)(int64_t first_size, int64_t second_
 std::pair<int64_t, int64_t> keep_full(int64_t m, int64_t n) { return {0, m + n - 1}; }
 std::pair<int64_t, int64_t> keep_valid(int64_t m, int64_t n) { return {std::min(m, n) - 1, std::abs(m - n) + 1}; }
 std::pair<int64_t, int64_t> keep_first(int64_t m, int64_t n) { return {(n - 1) / 2, m}; }
+std::pair<int64_t, int64_t> keep_first_mirrored(int64_t m, int64_t n) { return {n / 2, m}; }
 std::pair<int64_t, int64_t> keep_longer(int64_t m, int64_t n) { return {(std::min(m, n) - 1) / 2, std::max(m, n)}; }
 // NumPy exchanges the operands of a correlation to put the longer first, which moves the middle.
 std::pair<int64_t, int64_t> keep_longer_mirrored(int64_t m, int64_t n) {
@@ -61,6 +62,12 @@ const ArrayLike& require_vector(const ArrayLike& x) {
                    {.hint = "scipy.signal's take any number of axes"});
 }
 
+const ArrayLike& require_matrix(const ArrayLike& x) {
+  if (x.ndim() == 2) return x;
+  throw ShapeError(fmt::format("convolve2d and correlate2d take matrices, but got {}", x.type()),
+                   {.hint = "convolve and correlate take any number of axes"});
+}
+
 }  // namespace
 
 ConvolveMode parse_convolve_mode(std::string_view name) {
@@ -83,6 +90,13 @@ Array scipy::signal::convolve(const ArrayLike& in1, const ArrayLike& in2, Convol
 }
 Array scipy::signal::correlate(const ArrayLike& in1, const ArrayLike& in2, ConvolveMode mode) {
   return convolved(in1, in2, mode, keep_first, true);
+}
+
+Array scipy::signal::convolve2d(const ArrayLike& in1, const ArrayLike& in2, ConvolveMode mode) {
+  return convolved(require_matrix(in1), require_matrix(in2), mode, keep_first, false);
+}
+Array scipy::signal::correlate2d(const ArrayLike& in1, const ArrayLike& in2, ConvolveMode mode) {
+  return convolved(require_matrix(in1), require_matrix(in2), mode, keep_first_mirrored, true);
 }
 
 }  // namespace lisse

@@ -56,3 +56,13 @@ def test_preferred_element_type_widens_the_sum():
 
 def test_stop_gradient_takes_a_tree():
     assert lisse.grad(lambda x: x * lax.stop_gradient({"x": x, "name": "kept"})["x"])(3.0) == 3
+
+
+def test_approximate_top_k_is_exact():
+    x = lisse.numpy.array([[3.0, 0], [1, 5], [2, 4]])
+    assert [part.tolist() for part in lax.approx_max_k(x, 2, 0)] == [[[3, 5], [2, 4]], [[0, 1], [2, 2]]]
+    assert [part.tolist() for part in lax.approx_min_k(x, 1)] == [[[0], [1], [2]], [[1], [0], [0]]]
+
+
+def test_broadcast_shapes():
+    assert lax.broadcast_shapes((3, 1), (4,)) == (3, 4)

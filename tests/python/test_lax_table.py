@@ -285,6 +285,8 @@ add(
 table.exempt("reduce reduce_window conv_dimension_numbers padtype_to_pads")
 table.exempt("cond switch while_loop fori_loop scan map associative_scan")  # test_control_flow.py
 table.exempt("psum pmean pmax pmin all_gather axis_index axis_size fft")
+table.exempt("approx_max_k approx_min_k broadcast_shapes")  # test_lax_bindings.py
+table.exempt("custom_root custom_linear_solve")  # test_root.py, test_iterative.py
 table.exempt("lgamma digamma polygamma zeta igamma igammac betainc bessel_i0e bessel_i1e")  # test_scipy_table.py
 
 signal = Table(lisse.scipy.signal, scipy.signal)
@@ -295,6 +297,13 @@ signal.add(
     Call(X(4), X(7), "same"),
     Call(X(3), X(6), "same"),
     Call(X(3), X(6), "valid"),
+    dtypes=("float32", "complex64"),
+)
+signal.add(
+    "convolve2d correlate2d",
+    *SIGNALS,
+    Call(X(2, 3), X(4, 5), "same"),
+    Call(X(2, 3), X(4, 5), "valid"),
     dtypes=("float32", "complex64"),
 )
 

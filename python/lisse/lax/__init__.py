@@ -10,6 +10,7 @@ from lisse.lax import linalg as linalg
 from lisse.lax._collectives import *
 from lisse.lax._control_flow import *
 from lisse.lax._linear_solve import custom_linear_solve as custom_linear_solve
+from lisse.lax._linear_solve import custom_root as custom_root
 from lisse.lax._shorthand import *
 from lisse.lax._windows import *
 

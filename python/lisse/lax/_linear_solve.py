@@ -1,11 +1,11 @@
-"""Linear systems whose vectors are trees."""
+"""Equations whose unknowns are trees, with implicit derivatives."""
 
 from collections.abc import Callable
 from typing import Any
 
 from lisse import _core
 from lisse._core import Array
-from lisse._transforms.autodiff import vjp
+from lisse._transforms.autodiff import jvp, vjp
 from lisse._transforms.common import require_callable
 from lisse.lax._control_flow import _Tree
 from lisse.typing import PyTree
@@ -57,3 +57,34 @@ def custom_linear_solve(
     )
     x = vector.with_leaves(results[: len(leaves)])
     return (x, aux.with_leaves(results[len(leaves) :])) if has_aux else x
+
+
+def custom_root(
+    f: Callable[[PyTree], PyTree],
+    initial_guess: PyTree,
+    solve: Callable[[Callable[[PyTree], PyTree], PyTree], PyTree],
+    tangent_solve: Callable[[_Linear, PyTree], PyTree],
+    has_aux: bool = False,
+) -> Any:
+    """`solve(f, initial_guess)`, which must be an x with `f(x) == 0`, with the derivatives of that equation.
+
+    They are by what `f` closes over. `tangent_solve(g, y)` gives the x with `g(x) == y`, where `g` is `f` linearised
+    at the root. With `has_aux`, `solve` returns a pair, whose second part is passed on and has no derivative.
+    """
+    for function in (f, solve, tangent_solve):
+        require_callable(function, "custom_root")
+    vector, aux = _Tree("the unknown of custom_root"), _Tree("the aux of custom_root")
+    leaves = vector.leaves_of(initial_guess)
+    count = len(leaves)
+
+    def search(guess: list[Array]) -> list[Array]:
+        found = solve(f, vector.with_leaves(guess))
+        return vector.leaves_of(found[0]) + aux.leaves_of(found[1]) if has_aux else vector.leaves_of(found)
+
+    def solve_linearised(both: list[Array]) -> list[Array]:
+        root, rhs = vector.with_leaves(both[:count]), vector.with_leaves(both[count:])
+        return vector.leaves_of(tangent_solve(lambda v: jvp(f, (root,), (v,))[1], rhs))
+
+    results = _core.iterative.custom_root(on_leaves(vector, f), leaves, search, solve_linearised)
+    x = vector.with_leaves(results[:count])
+    return (x, aux.with_leaves(results[count:])) if has_aux else x

@@ -9,10 +9,22 @@ from lisse import _core
 from lisse._core import Array
 from lisse._core import lax as core
 from lisse._core import numpy as _numpy
-from lisse._core.numpy import exp2, nextafter
+from lisse._core.numpy import broadcast_shapes, exp2, nextafter
 from lisse.typing import ArrayLike, DTypeLike
 
-__all__ = ["batch_matmul", "broadcast_to_rank", "collapse", "dot", "exp2", "index_in_dim", "nextafter", "split"]
+__all__ = [
+    "approx_max_k",
+    "approx_min_k",
+    "batch_matmul",
+    "broadcast_shapes",
+    "broadcast_to_rank",
+    "collapse",
+    "dot",
+    "exp2",
+    "index_in_dim",
+    "nextafter",
+    "split",
+]
 
 
 def dot(
@@ -59,3 +71,29 @@ def split(operand: Array, sizes: Sequence[int], axis: int = 0) -> list[Array]:
         _core.fail("ShapeError", f"the sizes {list(sizes)} don't add up to axis {axis} of shape {operand.shape}")
     bounds = itertools.accumulate(sizes, initial=0)
     return [core.slice_in_dim(operand, start, stop, axis=axis) for start, stop in itertools.pairwise(bounds)]
+
+
+def approx_max_k(
+    operand: Array,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:
+    """`top_k`. The result is exact, so it meets any `recall_target`."""
+    values, indices = core.top_k(operand, k, axis=reduction_dimension)
+    return values, indices
+
+
+def approx_min_k(
+    operand: Array,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:
+    """The k least floats along an axis, and their positions. The result is exact."""
+    values, indices = core.top_k(-operand, k, axis=reduction_dimension)
+    return -values, indices

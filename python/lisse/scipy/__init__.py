@@ -1,6 +1,8 @@
 """Parts of SciPy's interface."""
 
+from lisse.scipy import integrate as integrate
 from lisse.scipy import linalg as linalg
+from lisse.scipy import ndimage as ndimage
 from lisse.scipy import signal as signal
 from lisse.scipy import sparse as sparse
 from lisse.scipy import special as special

@@ -1,0 +1,3 @@
+"""Integrals of sampled functions."""
+
+from lisse._core.numpy import trapezoid as trapezoid
