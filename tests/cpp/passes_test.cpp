@@ -107,6 +107,15 @@ TEST(Passes, ExchangeTheOperandsOfATransposedProduct) {
   })");
 }
 
+TEST(Passes, ComputeAProductOnceEvenIfItIsAlsoTransposed) {
+  expect_unchanged(simplify_algebra, R"(graph(%0: f32[2,3], %1: f32[3,2]) {
+    %2: f32[2,2] = dot_general{lhs_contracting=[1], rhs_contracting=[0], lhs_batch=[], rhs_batch=[]} %0 %1
+    %3: f32[2,2] = transpose{order=[1,0]} %2
+    %4: f32[2,2] = add %2 %3
+    return %4
+  })");
+}
+
 TEST(Passes, UnfoldAMatrixVectorProduct) {
   expect_rewrite(simplify_algebra, R"(graph(%0: f32[2,3], %1: f32[3]) {
     %2: f32[2] = dot_general{lhs_contracting=[1], rhs_contracting=[0], lhs_batch=[], rhs_batch=[]} %0 %1

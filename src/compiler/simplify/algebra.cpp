@@ -79,7 +79,7 @@ Rewritten merge_transposes(Rewriter& graph, const Primitive& op, Inputs in) {
     return just(lax::transpose(graph.operand_of(in[0]), pick(inner->order(), outer->order())));
   }
   const auto* dot = graph.made_by<DotGeneral>(in[0]);
-  if (dot == nullptr) return std::nullopt;
+  if (dot == nullptr || graph.is_shared(in[0])) return std::nullopt;
   const lax::DotDimensions& d = dot->dimensions();
   const Array lhs = graph.operand_of(in[0], 0), rhs = graph.operand_of(in[0], 1);
   const auto batch = static_cast<int64_t>(d.lhs_batch.size());

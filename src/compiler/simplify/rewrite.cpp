@@ -9,12 +9,31 @@ Arrays Rewriter::process(const Primitive& op, Inputs in) {
   return record(op, in);
 }
 
-GraphPtr rewrite(const Graph& graph, Span<Rule> rules) {
-  const auto rewriter = std::make_shared<Rewriter>(rules);
-  const TraceRun run(*rewriter);
-  Arrays inputs;
-  for (const ValueId input : graph.inputs()) inputs.push_back(rewriter->new_input(graph.type(input)));
-  return rewriter->finish(evaluate(graph, inputs)).graph;
+GraphPtr Rewriter::replay(const Graph& graph) {
+  const TraceRun run(*this);
+  std::vector<int> uses(graph.value_count());
+  for (const ValueId output : graph.outputs()) ++uses[output];
+  for (const Node& node : graph.nodes()) {
+    for (const ValueId input : node.inputs) ++uses[input];
+  }
+  Arrays values(graph.value_count());
+  const auto values_at = [&](Span<ValueId> ids) {
+    Arrays found;
+    found.reserve(ids.size());
+    for (const ValueId id : ids) found.push_back(values[id]);
+    return found;
+  };
+  for (const ValueId input : graph.inputs()) values[input] = new_input(graph.type(input));
+  for (const Node& node : graph.nodes()) {
+    const Arrays results = evaluate(node, values_at(node.inputs));
+    for (size_t i = 0; i < results.size(); ++i) {
+      values[node.outputs[i]] = results[i];
+      if (uses[node.outputs[i]] > 1) shared_.insert(results[i].state());
+    }
+  }
+  return finish(values_at(graph.outputs())).graph;
 }
+
+GraphPtr rewrite(const Graph& graph, Span<Rule> rules) { return std::make_shared<Rewriter>(rules)->replay(graph); }
 
 }  // namespace lisse

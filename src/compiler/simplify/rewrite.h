@@ -1,6 +1,8 @@
 // How a pass makes a new graph from an old one.
 #pragma once
 
+#include <unordered_set>
+
 #include "ir/stage.h"
 
 namespace lisse {
@@ -26,8 +28,15 @@ class Rewriter final : public StageTrace {
   // An operand of the operation that made `array`.
   Array operand_of(const Array& array, size_t number = 0) { return array_of(producer(array)->inputs[number]); }
 
+  // Whether more than one operation of the old graph uses `array`, so that replacing one use would repeat its work.
+  bool is_shared(const Array& array) const { return shared_.contains(array.state()); }
+
+  // Replays the graph on new inputs.
+  GraphPtr replay(const Graph& graph);
+
  private:
   std::vector<Rule> rules_;
+  std::unordered_set<const ArrayState*> shared_;
 };
 
 // Replays the graph, giving each operation to the first rule that takes it.
