@@ -48,6 +48,7 @@ class JitCache {
         add_argument(call, PyTuple_GET_ITEM(node.children.ptr(), i), statics_.has(name), donated_.has(name), {0, name});
       }
     }
+    if (call.has_host_data) widen_bare_floats(call.flat.leaves, call.arrays);
     if (!call.donated.empty()) call.donated.resize(call.arrays.size());
 
     const struct {
@@ -67,6 +68,7 @@ class JitCache {
     FlatTree flat;
     Arrays arrays;
     std::vector<bool> donated;
+    bool has_host_data = false;
   };
   struct Place {
     size_t position;
@@ -92,6 +94,7 @@ class JitCache {
       if (!is_array_like(leaf))
         leaf_arrays(flatten(value, kForCache), describe_argument(place));  // throws, with a path
       call.arrays.push_back(to_array(leaf));
+      call.has_host_data = true;
     }
     if (!is_donated) return;
     call.donated.resize(first);

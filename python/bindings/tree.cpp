@@ -1,5 +1,7 @@
 #include "tree.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 
 namespace lisse::python {
@@ -199,6 +201,15 @@ Arrays leaf_arrays(const FlatTree& flat, const std::string& what) {
     arrays.push_back(to_array(leaf));
   }
   return arrays;
+}
+
+void widen_bare_floats(const std::vector<nb::object>& leaves, Arrays& arrays) {
+  if (std::none_of(arrays.begin(), arrays.end(), [](const Array& x) { return real_dtype(x.dtype()) == float64; }))
+    return;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (is_number(leaves[i]) && arrays[i].dtype() == float32)
+      arrays[i] = Array::scalar(to_scalar(leaves[i]), {float64, true});
+  }
 }
 
 }  // namespace lisse::python

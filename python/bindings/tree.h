@@ -32,5 +32,8 @@ Ints leaves_under_prefix(const TreeDef& prefix, const TreeDef& full, const std::
 
 // The leaves as arrays. An error names the leaf's place in `what`, such as "the result of jit(f)".
 Arrays leaf_arrays(const FlatTree& flat, const std::string& what);
+// If any of `arrays` holds float64 numbers, the Python floats among its `leaves` keep all their digits too. They stay
+// weak, so they still give way to float32.
+void widen_bare_floats(const std::vector<nb::object>& leaves, Arrays& arrays);
 
 }  // namespace lisse::python

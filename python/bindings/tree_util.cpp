@@ -167,6 +167,7 @@ void bind_functions(Scope& m) {
         [](nb::handle tree, const std::string& what) {
           FlatTree flat = flatten(tree, {.statics = true});
           Arrays arrays = leaf_arrays(flat, what);
+          widen_bare_floats(flat.leaves, arrays);
           return std::pair(std::move(arrays), std::move(flat.structure));
         });
   m.def("leaves_under_prefix", "(prefix: PyTreeDef, full: PyTreeDef, what: str) -> tuple[int, ...]",

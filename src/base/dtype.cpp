@@ -102,11 +102,13 @@ ElementType promote(ElementType a, ElementType b) {
   int least = 0;
   while (kAbove[least] != common) ++least;
   if (least == kWeakInt) return {default_int(), true};
+  const bool has_doubles = real_dtype(a.dtype) == float64 || real_dtype(b.dtype) == float64;
   if (least == kWeakFloat) {
-    const bool mixed_signs = is_integer(a.dtype) && is_integer(b.dtype);  // uint64 with a signed type
-    return mixed_signs ? ElementType{float64, config::enable_x64()} : ElementType{default_float(), true};
+    if (is_integer(a.dtype) && is_integer(b.dtype))
+      return {float64, config::enable_x64()};  // uint64 with a signed type
+    return {has_doubles ? float64 : default_float(), true};
   }
-  if (least == kWeakComplex) return {default_complex(), true};
+  if (least == kWeakComplex) return {has_doubles ? complex128 : default_complex(), true};
   // A 64-bit result appears only if an operand asked for one.
   const auto dtype = static_cast<DType>(least);
   return {is_wide(a.dtype) || is_wide(b.dtype) ? dtype : canonical_dtype(dtype), false};

@@ -86,8 +86,10 @@ Array Reduce::tangent(Inputs primals, Inputs tangents, const Array& result) cons
   if (x.size() == 0) return {};
   if (op_ == kMul) return lax::reduce_sum(tangents[0] * products_of_others(x, axes_), axes_);
   // Equal extremes share the derivative.
-  const Array chosen = cast(x == lax::expand_dims(result, axes_), x.type().element());
-  return lax::reduce_sum(tangents[0] * chosen, axes_) / lax::reduce_sum(chosen, axes_);
+  const Array chosen = x == lax::expand_dims(result, axes_);
+  const ElementType wide{is_half(x.dtype()) ? float32 : x.dtype(), x.weak()};
+  const Array total = lax::reduce_sum(lax::select(chosen, cast(tangents[0], wide), 0), axes_);
+  return cast(total / lax::reduce_sum(cast(chosen, wide), axes_), x.type().element());
 }
 
 Arrays Reduce::transpose(Inputs cotangents, Inputs known, Types in) const {

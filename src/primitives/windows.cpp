@@ -129,6 +129,21 @@ class Gather final : public Primitive {
   Windows windows_;
 };
 
+// An update reads what earlier ones wrote, so the pass that expands complex arithmetic can't take it apart.
+Expr combined(LoopBuilder& loops, ScalarOp op, Expr old, Expr update) {
+  if (!is_complex(old.dtype())) return loops.apply(op, {old, update});
+  const auto on = [&](ScalarOp part_op, Expr x, Expr y) { return loops.apply(part_op, {x, y}); };
+  const Expr a = loops.apply(kReal, {old}), b = loops.apply(kImag, {old});
+  const Expr c = loops.apply(kReal, {update}), d = loops.apply(kImag, {update});
+  if (op == kAdd) return on(kComplex, on(kAdd, a, c), on(kAdd, b, d));
+  if (op == kMul)
+    return on(kComplex, on(kSub, on(kMul, a, c), on(kMul, b, d)), on(kAdd, on(kMul, a, d), on(kMul, b, c)));
+  const auto loses = [&](Expr x, Expr y) { return op == kMax ? on(kLt, x, y) : on(kLt, y, x); };
+  const Expr is_nan = on(kOr, on(kNe, c, c), on(kNe, d, d));
+  const Expr replaces = on(kOr, is_nan, on(kOr, loses(a, c), on(kAnd, on(kEq, a, c), loses(b, d))));
+  return on(kComplex, loops.select(replaces, c, a), loops.select(replaces, d, b));
+}
+
 Op parse_scatter(const Attributes& a) {
   const std::string& combine = a.text("combine");
   return make_op<Scatter>(parse_windows(a), combine == "set" ? std::nullopt : std::optional(scalar_op_named(combine)));
@@ -251,7 +266,7 @@ Update Scatter::lower_update(LoopBuilder& loops, Operands in, const Index& at) c
     return loops.clamp(start, 0, last);
   });
   const Expr update = in[1].load(at);
-  return {position, combine_ ? loops.apply(*combine_, {in[0].load(position), update}) : update, inside};
+  return {position, combine_ ? combined(loops, *combine_, in[0].load(position), update) : update, inside};
 }
 
 Array gather(const Array& x, Span<Array> starts, const Windows& windows) {

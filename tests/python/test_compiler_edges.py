@@ -74,3 +74,28 @@ def test_the_loser_of_a_maximum_gets_no_part_of_an_infinite_derivative():
     assert_array_equal(lisse.grad(lambda x: jnp.sqrt(-jnp.minimum(0, -x)).sum())(x), [0, 0.25])
     assert lisse.jvp(lambda x: jnp.maximum(jnp.sqrt(x), 1), (0.0,), (1.0,))[1] == 0
     assert np.isnan(lisse.grad(lambda x: jnp.maximum(x, 0) ** 2)(np.nan))
+
+
+def test_a_python_float_keeps_its_digits_beside_float64():
+    wide, narrow = jnp.ones(2, jnp.float64), jnp.ones(2)
+    f = lambda x, y, rate: (x * (rate * 3.0), y * rate)  # noqa: E731
+    for results in (lisse.jit(f)(wide, narrow, 0.1), lisse.vjp(f, wide, narrow, 0.1)[0]):
+        assert_array_equal(results[0], np.full(2, 0.1 * 3.0), strict=True)
+        assert_array_equal(results[1], np.full(2, 0.1, np.float32), strict=True)
+
+
+def test_the_gradient_of_a_maximum_stays_at_its_elements():
+    assert_array_equal(lisse.grad(lambda x: jnp.sqrt(x.max()))(jnp.array([-1.0, 0.0])), [0, np.inf])
+    ties = lisse.grad(lambda x: x.max() * 1024)(jnp.zeros(1 << 17, jnp.float16))
+    assert_array_equal(ties, np.full(1 << 17, 2.0**-7, np.float16))
+
+
+@pytest.mark.parametrize(
+    ("method", "ufunc"), [("add", np.add), ("multiply", np.multiply), ("min", np.minimum), ("max", np.maximum)]
+)
+def test_complex_updates_at_repeated_indices(method, ufunc):
+    x, at = np.array([1 + 2j, 3 - 1j, -2j], np.complex64), np.array([0, 2, 0, 1, 0])
+    updates = np.array([1 + 3j, 1j, 2, 3 - 4j, 1 - 1j], np.complex64)
+    got = getattr(jnp.asarray(x).at[at], method)(updates)
+    ufunc.at(x, at, updates)
+    assert_array_equal(got, x)

@@ -6,7 +6,6 @@
 #include "primitives/elementwise.h"
 #include "primitives/reduce.h"
 #include "primitives/rules.h"
-#include "primitives/windows.h"
 
 namespace lisse {
 namespace {
@@ -228,11 +227,6 @@ Array expanded(const Primitive& op, Inputs in) {
     return op.is_linear() ? on_each_part(op, in) : reduce_by_halving(*reduce, in[0]);
   if (const auto* running = op.as<Cumulative>())
     return op.is_linear() ? on_each_part(op, in) : running->by_doubling(in[0]);
-  if (const auto* scatter = op.as<Scatter>(); scatter != nullptr && scatter->combine()) {
-    if (op.is_linear()) return on_each_part(op, in);
-    throw DTypeError(
-        fmt::format("a scatter of complex numbers can set or add, but not {}", name_of(*scatter->combine())));
-  }
   return {};
 }
 

@@ -12,7 +12,8 @@ GraphPtr inline_calls(const GraphPtr& graph);
 // Writes convolution and pooling as products and reductions of sliding views.
 GraphPtr expand_windows(const GraphPtr& graph);
 
-// Writes complex arithmetic as real arithmetic. Afterwards complex numbers are only moved, made and taken apart.
+// Writes complex arithmetic as real arithmetic. Afterwards complex numbers are only moved, made, taken apart and
+// scattered.
 GraphPtr expand_complex(const GraphPtr& graph);
 
 // Does arithmetic on 16-bit floats in float32, rounding after each operation but not within a sum or a product of
