@@ -33,9 +33,21 @@ Array binary(ScalarOp op, const ArrayLike& x, const ArrayLike& y) {
   return x.weak() || y.weak() ? promoted(op, x, y) : Elementwise::of(op).bind_one({x, y});
 }
 
-// A bare integer may be compared with an array whose dtype can't hold it, as in `bytes < 256`.
+// Whether every integer of one dtype is also one of another.
+bool holds(DType wide, DType narrow) {
+  return wide == narrow || (itemsize(wide) > itemsize(narrow) && (is_signed(wide) || !is_signed(narrow)));
+}
+
+// Integers are compared by value, even if their common dtype can't hold one, as in `bytes < 256` or uint32 with int32.
 Array compare(ScalarOp op, const ArrayLike& a, const ArrayLike& b) {
   ElementType element = common_type(a, b);
+  if (!a.number() && !b.number() && is_integer(a.dtype()) && is_integer(b.dtype())) {
+    for (const DType candidate : {element.dtype, int32, int64}) {
+      if (is_integer(candidate) && holds(candidate, a.dtype()) && holds(candidate, b.dtype())) {
+        return promoted(op, a, b, {candidate, element.weak});
+      }
+    }
+  }
   for (const ArrayLike* x : {&a, &b}) {
     if (x->number() && !x->number()->fits(element.dtype)) element = {itemsize(element.dtype) < 8 ? int64 : float64};
   }

@@ -221,3 +221,12 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["kept.npz"]
     with lnp.load(tmp_path / "kept.npz") as archive:
         assert_same(archive["x"], [1, 1])
+
+
+def test_integers_are_compared_by_value():
+    large, signed = np.array([2**32 - 1, 2**31 + 5, 3], np.uint32), np.array([-1, 3, 3], np.int32)
+    assert_same(lnp.asarray(large) > lnp.asarray(signed), large > signed)
+    assert_same(lnp.asarray(large) == lnp.asarray(signed), large == signed)
+    is_below = lisse.jit(lambda x, limit: x < limit)
+    assert_same(is_below(lnp.array([1, 255], "uint8"), 256), [True, True])
+    assert_same(is_below(lnp.array([1, 255], "uint8"), -1), [False, False])
