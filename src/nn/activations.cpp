@@ -95,7 +95,8 @@ Array squareplus(const ArrayLike& x, const ArrayLike& b) {
   return fused_inexact("squareplus", {x, b}, [](const Arrays& in) {
     // For a negative x the sum would cancel, but (root + x) * (root - x) is b.
     const Array negative = in[0] < 0;
-    const Array sum = lax::sqrt(lax::square(in[0]) + in[1]) + lax::select(negative, -in[0], in[0]);
+    const Array size = lax::select(negative, -in[0], in[0]), is_huge = size > 1e18;  // its square might overflow
+    const Array sum = lax::select(is_huge, size, lax::sqrt(lax::square(lax::select(is_huge, 1, size)) + in[1])) + size;
     return 0.5 * lax::select(negative, in[1] / sum, sum);
   });
 }

@@ -74,11 +74,16 @@ constexpr Family kLogistic{
     .quantile = [](Z q, P, bool upper) { return mirrored(special::logit(q), upper); },
 };
 
+Array cauchy_log_density(Z z) {
+  const Array is_huge = lax::abs(z) > 1e18;  // its square might overflow
+  return -lax::log1p(lax::square(lax::select(is_huge, 0, z))) - 2 * lax::log(lax::select(is_huge, lax::abs(z), 1)) -
+         std::log(pi);
+}
 // tan(pi * (q - 1/2)), written so that neither the middle nor the ends lose digits.
 Array cauchy_quantile(Z q) { return lax::sin(pi * (q - 0.5)) / lax::sin(pi * lax::select(q < 0.5, q, 1 - q)); }
 constexpr Family kCauchy{
     .name = "cauchy",
-    .log_density = [](Z z, P) { return -lax::log1p(lax::square(z)) - std::log(pi); },
+    .log_density = [](Z z, P) { return cauchy_log_density(z); },
     .tail = [](Z z, P, bool upper) { return lax::atan2(1, mirrored(z, !upper)) / pi; },
     .quantile = [](Z q, P, bool upper) { return mirrored(cauchy_quantile(q), upper); },
 };

@@ -162,3 +162,8 @@ def test_constant_initializers_and_dtypes():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_squareplus_of_a_number_whose_square_overflows():
+    assert_allclose(nn.squareplus(lnp.array([1e20, -1e20])), [1e20, 1e-20], rtol=1e-6)
+    assert lisse.grad(nn.squareplus)(1e20) == 1

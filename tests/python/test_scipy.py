@@ -174,3 +174,7 @@ def test_a_distribution_imports_as_a_module():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_cauchy_density_of_a_number_whose_square_overflows():
+    assert_allclose(lisse.scipy.stats.cauchy.logpdf(-1e30), -np.log(np.pi * 1e60), rtol=1e-6)
