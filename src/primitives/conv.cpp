@@ -127,7 +127,7 @@ class Conv final : public WindowPrimitive {
     return Sliding{input.shape[kFirstSpatial + d].value(), 1, geometry_.input_dilation[d]}.span();
   }
   int64_t padded(const ArrayType& input, int64_t d) const {
-    return spread(input, d) + geometry_.low[d] + geometry_.high[d];
+    return (Dim(spread(input, d)) + geometry_.low[d] + geometry_.high[d]).value();
   }
 
   ConvGeometry geometry_;

@@ -10,7 +10,7 @@ namespace lisse {
 struct Sliding {
   int64_t size = 1, stride = 1, dilation = 1;
 
-  int64_t span() const { return size == 0 ? 0 : (size - 1) * dilation + 1; }
+  int64_t span() const { return size == 0 ? 0 : ((Dim(size) - 1) * dilation + 1).value(); }
   // How many fit in `length`.
   int64_t count(int64_t length) const { return length < span() ? 0 : (length - span()) / stride + 1; }
 };
