@@ -29,7 +29,7 @@ LAYERS = {
     ],
     "compiler": [],
     "jit": ["jit"],
-    "lax": ["convolution", "folds", "gather_scatter", "signal"],
+    "lax": ["convolution", "folds", "gather_scatter", "shorthand", "signal"],
     "numpy": ["indexing", "numpy"],
     "fft": ["fft"],
     "linalg": ["linalg"],
@@ -39,6 +39,7 @@ LAYERS = {
     "random": ["random"],
     "nn": ["nn"],
     "io": ["io"],
+    "util": ["test_util", "tree_util"],
 }
 ORDER = list(LAYERS)
 OWNER = {header: folder for folder, headers in LAYERS.items() for header in headers}

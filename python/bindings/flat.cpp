@@ -3,6 +3,7 @@
 
 #include "lisse/collectives.h"
 #include "lisse/jacobians.h"
+#include "lisse/tree_util.h"
 
 namespace lisse::python {
 
@@ -101,6 +102,8 @@ const Registration registration("flat", [](Scope& m) {
   m.def("eval_shape",
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> list[tuple[tuple[int, ...], DType, bool]]",
         "The shape, dtype and weakness of each result.", flat::eval_shape);
+  m.def("ravel", "(arrays: list[Array]) -> Array", "The arrays as one vector.", flat::ravel);
+  m.def("unravel", "(vector: ArrayLike, types: list[Any]) -> list[Array]", "The inverse of ravel.", flat::unravel);
   m.def("graph_text", "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> str", "The graph of f.",
         flat::graph_text);
 

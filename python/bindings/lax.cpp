@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "bind.h"
 #include "lisse/operators.h"
+#include "lisse/shorthand.h"
 
 namespace lisse::python {
 
@@ -134,25 +135,6 @@ Axes from_start(Axes axes, int64_t ndim) {
   return axes;
 }
 
-// A start for each axis: `start` for one, and 0 for the rest.
-Arrays starts_in_dim(const Array& x, const Array& start, int64_t axis) {
-  Arrays starts(x.ndim(), Array::scalar(0, start.type().element()));
-  starts[axis] = start;
-  return starts;
-}
-
-Array dynamic_slice_in_dim(const ArrayLike& x, const Array& start, Dim size, int64_t axis) {
-  axis = normalize_axis(axis, x.type(), "dynamic_slice_in_dim");
-  Shape sizes = x.shape();
-  sizes[axis] = size;
-  return lax::dynamic_slice(x, starts_in_dim(x, start, axis), sizes);
-}
-
-Array dynamic_update_slice_in_dim(const ArrayLike& x, const ArrayLike& update, const Array& start, int64_t axis) {
-  axis = normalize_axis(axis, x.type(), "dynamic_update_slice_in_dim");
-  return lax::dynamic_update_slice(x, update, starts_in_dim(x, start, axis));
-}
-
 void bind_movement(Scope& m) {
   m.def("broadcast_in_dim", "(operand: ArrayLike, shape: Shape, broadcast_dimensions: Sequence[int]) -> Array",
         "Axis i of the operand becomes axis broadcast_dimensions[i] of the result.", lax::broadcast_in_dim);
@@ -200,21 +182,22 @@ void bind_movement(Scope& m) {
         "(operand: ArrayLike, update: ArrayLike, start_indices: Array | Sequence[ArrayLike]) -> Array",
         "The operand with one window replaced. The starts are clamped as in dynamic_slice.", lax::dynamic_update_slice);
   m.def("dynamic_slice_in_dim", "(operand: ArrayLike, start_index: ArrayLike, slice_size: int, axis: int = 0) -> Array",
-        "dynamic_slice along one axis.", dynamic_slice_in_dim);
+        "dynamic_slice along one axis.", lax::dynamic_slice_in_dim);
   m.def("dynamic_index_in_dim", "(operand: ArrayLike, index: ArrayLike, axis: int = 0, keepdims: bool = True) -> Array",
-        "One position along an axis, clamped.", [](const ArrayLike& x, const Array& index, int64_t axis, bool keep) {
-          const Array row = dynamic_slice_in_dim(x, index, 1, axis);
-          return keep ? row : lax::squeeze(row, from_start({axis}, x.ndim()));
-        });
+        "One position along an axis, clamped.", lax::dynamic_index_in_dim);
   m.def("dynamic_update_slice_in_dim",
         "(operand: ArrayLike, update: ArrayLike, start_index: ArrayLike, axis: int) -> Array",
-        "dynamic_update_slice along one axis.", dynamic_update_slice_in_dim);
+        "dynamic_update_slice along one axis.", lax::dynamic_update_slice_in_dim);
   m.def("dynamic_update_index_in_dim", "(operand: ArrayLike, update: ArrayLike, index: ArrayLike, axis: int) -> Array",
-        "The operand with one position along an axis replaced.",
-        [](const ArrayLike& x, const ArrayLike& update, const Array& index, int64_t axis) {
-          if (update.ndim() == x.ndim()) return dynamic_update_slice_in_dim(x, update, index, axis);
-          return dynamic_update_slice_in_dim(x, lax::expand_dims(update, from_start({axis}, x.ndim())), index, axis);
-        });
+        "The operand with one position along an axis replaced.", lax::dynamic_update_index_in_dim);
+  m.def("index_in_dim", "(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool = True) -> Array",
+        "One position along an axis, which must be in range.", lax::index_in_dim);
+  m.def("split", "(operand: ArrayLike, sizes: Sequence[int], axis: int = 0) -> list[Array]",
+        "Pieces of these sizes along an axis.", lax::split);
+  m.def("collapse", "(operand: ArrayLike, start_dimension: int, stop_dimension: int | None = None) -> Array",
+        "Merges a range of axes into one.", lax::collapse);
+  m.def("broadcast_to_rank", "(x: ArrayLike, rank: int) -> Array", "Adds leading axes of size 1.",
+        lax::broadcast_to_rank);
 }
 
 using AxesPair = std::pair<Axes, Axes>;
@@ -262,6 +245,9 @@ void bind_reductions(Scope& m) {
           return to_tuple(lax::sort({keys, values}, axis));
         });
 
+  m.def("batch_matmul", "(lhs: ArrayLike, rhs: ArrayLike, precision: Any = None) -> Array",
+        "The products of the matrices in the last two axes. The axes before those don't broadcast.",
+        [](const ArrayLike& lhs, const ArrayLike& rhs, Ignored) { return lax::batch_matmul(lhs, rhs); });
   m.def("dot_general",
         "(lhs: ArrayLike, rhs: ArrayLike, dimension_numbers: Sequence[Sequence[Sequence[int]]], precision: Any = None, "
         "preferred_element_type: DTypeLike | None = None) -> Array",

@@ -200,5 +200,5 @@ def test_ravel_pytree():
     assert doubled["w"].tolist() == [[2, 4], [6, 8]]
     assert lisse.grad(lambda v: unravel(v)["w"].sum())(vector).tolist() == [0, 1, 1, 1, 1]
     assert ravel_pytree([])[0].shape == (0,)
-    with pytest.raises(ValueError, match=r"\(5,\), but got \(2,\)"):
+    with pytest.raises(ValueError, match=r"5 elements, but got f32\[2\]"):
         unravel(np.zeros(2))
