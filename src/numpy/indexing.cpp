@@ -81,7 +81,11 @@ Array read(const Array& x, const Indexer& index, const IndexOptions& options) {
   const Axes axes = plan.advanced_axes();
   if (axes.empty()) return reshape(sliced(x, plan), plan.result);
   const Array fill_value = fill_value_for(x, options);
-  if (x.size() == 0) return read_nothing(x, plan.result, fill_value);
+  if (x.size() == 0) {
+    Array nothing = read_nothing(x, plan.result, fill_value);
+    normalized(plan, x.dtype(), with_positions({}, plan), options);  // the indices must be in range all the same
+    return nothing;
+  }
 
   return fuse_list(with_positions({x, fill_value}, plan), [&](const Arrays& in) {
     Arrays starts = normalized(plan, x.dtype(), Span(in).from(2), options);

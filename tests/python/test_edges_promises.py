@@ -92,3 +92,11 @@ def test_shape_error_holds_both_shapes(operation, stage):
         stage(f)(jnp.ones((13, 17)), jnp.ones((19, 23)))
     for shape in (r"13\s*[,x]\s*17", r"19\s*[,x]\s*23"):
         assert re.search(shape, str(caught.value)), f"a shape is missing from: {caught.value}"
+
+
+@staged
+def test_an_index_is_checked_even_if_it_selects_nothing(stage):
+    rows = stage(lambda x, i: x[i])
+    assert rows(jnp.ones((3, 0)), jnp.array([2, -3])).shape == (2, 0)
+    with pytest.raises(IndexError, match="5"):
+        rows(jnp.ones((3, 0)), jnp.array([5, 0]))
