@@ -11,6 +11,8 @@ constexpr size_t kDeepestTree = 10'000;
 // Cycles are looked for only below this depth, which real trees rarely reach.
 constexpr size_t kShallowTree = 32;
 
+PyTypeObject* model_type = nullptr;
+
 // Whether a leaf is something that transforms pass along untraced. An arbitrary object isn't, even if it is callable:
 // jit would go on using the attributes that it had on the first call.
 bool is_static_leaf(nb::handle leaf) {
@@ -44,6 +46,11 @@ class Walk {
       throw TreeError("a list changed its length while it was being flattened");
     }
     return nb::borrow(PySequence_Fast_ITEMS(level.children.ptr())[level.visited++]);
+  }
+
+  bool is_inside_model() const {
+    const auto is_model = [](const Level& level) { return PyObject_TypeCheck(level.container.ptr(), model_type) != 0; };
+    return model_type != nullptr && std::any_of(levels_.begin(), levels_.end(), is_model);
   }
 
   // The keys that lead to the object last returned.
@@ -117,6 +124,11 @@ nb::object assemble(const TreeDef& structure, Leaves& leaves, const Convert& con
 
 }  // namespace
 
+void keep_numbers_static_in(nb::handle type) {
+  if (PyType_Check(type.ptr()) == 0) throw WrongType("a class", type);
+  model_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
+}
+
 void flatten(nb::handle tree, const FlattenOptions& options, FlatTree& flat) {
   Walk walk;
   for (nb::object object = nb::borrow(tree); object.is_valid(); object = walk.next()) {
@@ -131,7 +143,7 @@ void flatten(nb::handle tree, const FlattenOptions& options, FlatTree& flat) {
         flat.structure.add_node(std::move(node.kind), size);
         continue;
       }
-      if (options.statics && is_static_leaf(object)) {
+      if (options.statics && (is_number(object) ? walk.is_inside_model() : is_static_leaf(object))) {
         flat.structure.add_node(NodeKind::constant(object, options.exact), 0);
         continue;
       }

@@ -19,6 +19,9 @@ struct FlattenOptions {
   bool exact = false;    // the structure will be a cache key
 };
 
+// Makes `statics` also cover the Python numbers inside instances of this class: a model's rates and flags.
+void keep_numbers_static_in(nb::handle type);
+
 // Appends to `flat`, so that several trees can be the children of one node.
 void flatten(nb::handle tree, const FlattenOptions& options, FlatTree& flat);
 FlatTree flatten(nb::handle tree, const FlattenOptions& options);

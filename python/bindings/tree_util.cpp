@@ -174,6 +174,8 @@ void bind_functions(Scope& m) {
         "For each leaf of a prefix, the number of leaves of the full tree under it.", leaves_under_prefix);
   m.def("tuple_structure", "(items: Iterable[PyTreeDef]) -> PyTreeDef", "The structure of a tuple.", tuple_structure);
   m.def("is_container_type", "(cls: type) -> bool", "Whether instances are nodes, not leaves.", is_container_type);
+  m.def("keep_numbers_static_in", "(cls: type) -> None",
+        "Transforms won't trace the Python numbers inside its instances.", keep_numbers_static_in);
   m.def("register_class",
         "(cls: type, flatten: Callable[..., Any], unflatten: Callable[..., Any], "
         "flatten_with_keys: Callable[..., Any] | None) -> None",

@@ -29,6 +29,29 @@ from lisse import (
 )
 from lisse._core import Array
 from lisse._data import block_until_ready, device_get, device_put
+from lisse._models.filters import (
+    apply_updates,
+    combine,
+    filter,
+    is_array,
+    is_array_like,
+    is_inexact_array,
+    is_inexact_array_like,
+    partition,
+    tree_at,
+    tree_equal,
+)
+from lisse._models.module import Module, field
+from lisse._models.transforms import (
+    filter_checkpoint,
+    filter_eval_shape,
+    filter_grad,
+    filter_jit,
+    filter_value_and_grad,
+    filter_vjp,
+    filter_vmap,
+    if_array,
+)
 from lisse._stats import Stats, stats
 from lisse._transforms.abstract import ShapeDtypeStruct, eval_shape, make_graph
 from lisse._transforms.autodiff import grad, jvp, linearize, value_and_grad, vjp
@@ -46,13 +69,16 @@ remat = checkpoint
 
 __all__ = [
     "Array",
+    "Module",
     "ShapeDtypeStruct",
     "Stats",
     "ad_checkpoint",
+    "apply_updates",
     "block_until_ready",
     "checkpoint",
     "checkpoint_name",
     "checkpoint_policies",
+    "combine",
     "config",
     "custom_derivatives",
     "custom_jvp",
@@ -64,11 +90,25 @@ __all__ = [
     "dtypes",
     "errors",
     "eval_shape",
+    "field",
+    "filter",
+    "filter_checkpoint",
+    "filter_eval_shape",
+    "filter_grad",
+    "filter_jit",
+    "filter_value_and_grad",
+    "filter_vjp",
+    "filter_vmap",
     "flatten_util",
     "grad",
     "hessian",
+    "if_array",
     "image",
     "io",
+    "is_array",
+    "is_array_like",
+    "is_inexact_array",
+    "is_inexact_array_like",
     "jacfwd",
     "jacobian",
     "jacrev",
@@ -81,6 +121,7 @@ __all__ = [
     "nn",
     "numpy",
     "ops",
+    "partition",
     "pure_callback",
     "random",
     "remat",
@@ -88,6 +129,8 @@ __all__ = [
     "stats",
     "test_util",
     "tree",
+    "tree_at",
+    "tree_equal",
     "tree_util",
     "typing",
     "value_and_grad",

@@ -46,7 +46,7 @@ def test_grad_takes_trees_argnums_and_keywords():
     assert value == 3 * 5.25 + 10
     assert by_scale == 5.25
     assert_array_equal(by_params["w"], 6 * X)
-    assert (by_params["b"], by_params["act"], by_params["none"]) == ([5], jnp.square, None)
+    assert (by_params["b"], by_params["act"], by_params["none"]) == ([5], None, None)
     assert grad(f).__name__ == "f"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lisse import _core, dtypes
+from lisse import _core, dtypes, tree
 from lisse._core import PyTreeDef, flat
 from lisse._transforms.common import FlatFunction, integers, name_of, named_after, require_callable
 from lisse.tree_util import Partial, treedef_is_leaf
@@ -30,6 +30,11 @@ def tangent_leaves(structure: PyTreeDef, tangents: PyTree, what: str) -> list[An
             found = _core.flatten(leaf)[1]
             _core.fail("TreeError", f"{what}: the structures differ at {place}\n  one has an array, the other {found}")
     return [None if isinstance(leaf, np.ndarray) and leaf.dtype == dtypes.float0 else leaf for leaf in leaves]
+
+
+def _cotangents(structure: PyTreeDef, leaves: list[_core.Array]) -> PyTree:
+    """With None for the static leaves, which `p - rate * g` must not mistake for gradients."""
+    return tree.map(lambda leaf: leaf if isinstance(leaf, _core.Array) else None, structure.unflatten(leaves))
 
 
 def jvp(
@@ -68,7 +73,7 @@ def vjp(fun: Callable[..., Any], *primals: PyTree, has_aux: bool = False) -> tup
 
     def pull_back(saved: list[_core.Array], cotangent: PyTree) -> PyTree:
         leaves = tangent_leaves(result_structure, cotangent, "vjp needs a cotangent that matches the result")
-        return structure.unflatten(linear(leaves + aux_zeros, saved))
+        return _cotangents(structure, linear(leaves + aux_zeros, saved))
 
     pair = function.result(outputs), Partial(pull_back, residuals)
     return (*pair, function.aux(outputs)) if has_aux else pair
@@ -120,7 +125,7 @@ def value_and_grad(
             return outputs
 
         outputs, leaves = flat.value_and_grad(scalar_first, arrays, holomorphic, allow_int)
-        gradients = structure.unflatten(leaves)
+        gradients = _cotangents(structure, leaves)
         value = (outputs[0], function.aux(outputs)) if has_aux else outputs[0]
         return value, gradients if isinstance(argnums, Iterable) else gradients[0]
 
