@@ -31,6 +31,7 @@ LAYERS = {
     "jit": ["jit"],
     "lax": ["convolution", "folds", "gather_scatter", "shorthand", "signal"],
     "numpy": ["indexing", "numpy"],
+    "debug": ["debug", "explain", "profile"],
     "fft": ["fft"],
     "linalg": ["linalg"],
     "scipy": ["scipy"],

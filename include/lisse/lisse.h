@@ -26,6 +26,7 @@
 #include "lisse/numpy/aliases.h"
 #include "lisse/operation.h"
 #include "lisse/ops.h"
+#include "lisse/profile.h"
 #include "lisse/random.h"
 #include "lisse/scipy/linalg.h"
 #include "lisse/scipy/ndimage.h"

@@ -29,6 +29,7 @@ from lisse import (
 )
 from lisse._core import Array
 from lisse._data import block_until_ready, device_get, device_put
+from lisse._debug.profile import profile
 from lisse._models.filters import (
     apply_updates,
     combine,
@@ -122,6 +123,7 @@ __all__ = [
     "numpy",
     "ops",
     "partition",
+    "profile",
     "pure_callback",
     "random",
     "remat",

@@ -5,6 +5,7 @@
 #include "compiler/control_flow.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/steps.h"
+#include "compiler/describe.h"
 #include "compiler/fuse/lower.h"
 #include "compiler/plan/memory.h"
 #include "compiler/simplify/passes.h"
@@ -54,8 +55,10 @@ GraphPtr simplify(GraphPtr graph, Dump& dump) {
 Program lower(const Graph& simplified) { return lower_to_kernels(simplified, cpu::choose_blocking); }
 
 Executable compile(const GraphPtr& graph, const Mask& donated, std::string_view name) {
+  const TimedStep timed(is_profiling() ? std::make_shared<StepDescription>(StepDescription{"compile"}) : nullptr);
   Dump dump(name);
-  const Program program = lower(*simplify(graph, dump));
+  const GraphPtr simplified = simplify(graph, dump);
+  const Program program = lower(*simplified);
   dump.write("kernels.txt", [&] { return to_string(program); });
   MemoryPlan memory = plan_memory(program, donated);
   dump.write("memory.txt", [&] { return to_string(memory); });
@@ -66,6 +69,7 @@ Executable compile(const GraphPtr& graph, const Mask& donated, std::string_view 
   for (size_t i = 0; i < program.launches.size(); ++i) {
     for (const TensorId tensor : program.launches[i].arrays)
       executable.instructions[i].arrays.push_back(memory.addresses[tensor]);
+    executable.instructions[i].description = describe_step(program.launches[i], memory);
   }
   for (size_t i = 0; i < program.outputs.size(); ++i) {
     executable.outputs.push_back({graph->type(graph->outputs()[i]), memory.addresses[program.outputs[i]].buffer});

@@ -6,9 +6,11 @@
 #include "ir/primitive.h"
 #include "loops/kernel.h"
 #include "runtime/matmul_step.h"
+#include "runtime/timeline.h"
 
 namespace lisse {
 
+struct Node;
 using TensorId = int32_t;
 
 struct Tensor {
@@ -44,6 +46,9 @@ struct HostLaunch {
 struct Launch {
   std::variant<LoopLaunch, MatmulLaunch, CopyLaunch, HostLaunch> work;
   std::vector<TensorId> arrays;
+  // See describe_launches. The nodes are those of the graph that was lowered.
+  StepDescription description{};
+  std::vector<const Node*> nodes{};
 
   // Whether the result `written` may have the memory of `read`, if nothing needs that afterwards.
   bool can_overwrite(TensorId read, TensorId written) const;

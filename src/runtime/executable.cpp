@@ -62,9 +62,10 @@ void Executable::run(Buffers& buffers) const {
 void Executable::run_steps(std::byte* const* buffers) const {
   count(&Stats::kernels_launched, kernels);
   SmallVector<std::byte*, 16> data;
-  for (const auto& [step, arrays] : instructions) {
+  for (const auto& [step, arrays, description] : instructions) {
     data.clear();
     for (const Address& array : arrays) data.push_back(buffers[array.buffer] + array.offset);
+    const TimedStep timed(description);
     step->run(data.data());
     if (work >= kWorkWorthInterrupting) poll_interrupt();
   }

@@ -7,6 +7,7 @@
 
 #include "lisse/shape.h"
 #include "runtime/buffer.h"
+#include "runtime/timeline.h"
 
 namespace lisse {
 
@@ -33,6 +34,7 @@ struct Executable {
   struct Instruction {
     std::unique_ptr<const Step> step;
     std::vector<Address> arrays;
+    StepDescriptionPtr description{};  // for profiles
   };
   struct Result {
     ArrayType type;

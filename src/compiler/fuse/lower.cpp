@@ -4,6 +4,7 @@
 
 #include "base/axes.h"
 #include "compiler/control_flow.h"
+#include "compiler/describe.h"
 #include "compiler/fuse/elements.h"
 #include "compiler/fuse/nest.h"
 #include "ir/constant.h"
@@ -30,6 +31,7 @@ class Lowerer {
     for (const ValueId input : graph_.inputs()) tensor_of(input);
     program_.arguments = graph_.inputs().size();
     for (const Group& group : fusion_.groups) {
+      const size_t first_launch = program_.launches.size();
       const Node& first = *group.roots[0];
       const auto is_product = [](const Node* root) { return root->op->lowering() == Lowering::kContraction; };
       if (const auto dot = std::find_if(group.roots.begin(), group.roots.end(), is_product); dot != group.roots.end()) {
@@ -41,6 +43,7 @@ class Lowerer {
       } else {
         lower_loops(group);
       }
+      describe_launches(graph_, roots_, group, program_, first_launch);
     }
     for (const ValueId output : graph_.outputs()) program_.outputs.push_back(memory_of(output));
     return std::move(program_);

@@ -1,0 +1,1 @@
+"""Profiles, reports and run-time checks."""
