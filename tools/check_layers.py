@@ -38,7 +38,7 @@ LAYERS = {
     "ops": ["ops"],
     "image": ["image"],
     "random": ["random"],
-    "nn": ["nn"],
+    "nn": ["layers", "model", "nn"],
     "io": ["io"],
     "util": ["test_util", "tree_util"],
 }

@@ -18,6 +18,7 @@
 #include "lisse/jacobians.h"
 #include "lisse/jit.h"
 #include "lisse/lax.h"
+#include "lisse/layers.h"
 #include "lisse/linalg.h"
 #include "lisse/linalg/implicit.h"
 #include "lisse/linalg/root.h"
