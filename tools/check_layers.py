@@ -9,7 +9,18 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # Each folder of src/, in order, with the public headers that it implements. Including one counts as using the folder.
 LAYERS = {
-    "base": ["config", "containers", "dtype", "error", "location", "scalar", "shape", "stats", "tree_def"],
+    "base": [
+        "config",
+        "containers",
+        "dtype",
+        "error",
+        "jit_settings",
+        "location",
+        "scalar",
+        "shape",
+        "stats",
+        "tree_def",
+    ],
     "runtime": [],
     "loops": [],
     "ir": ["array"],

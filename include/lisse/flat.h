@@ -70,12 +70,20 @@ class JitCache {
   };
   using TracedFunction = std::function<Result(const Arrays&)>;
 
+  struct Options {
+    bool fullgraph = false;  // asking for a traced value is an error, and not a graph break
+    // A path in a signature, such as `[1].weight`, as the user would name it. For the log of cache misses.
+    std::function<std::string(const std::string& path)> name_of_path{};
+  };
+
   explicit JitCache(std::string name);
+  JitCache(std::string name, Options options);
   JitCache(const JitCache&) = delete;
   JitCache& operator=(const JitCache&) = delete;
   ~JitCache();
 
-  // Runs the compiled f, tracing it first unless it has met this signature and these argument types.
+  // Runs the compiled f, tracing it first unless it has met this signature and these argument types. An f that
+  // asks for a traced value is traced on every call, and runs in compiled segments.
   // `signature` holds all else that f's trace depends on: the arguments' structure and their static values.
   // `donated` is empty, or says which arguments the call may overwrite; it must follow from the signature.
   Result call(const TracedFunction& f, const TreeDef& signature, const Arrays& arguments,

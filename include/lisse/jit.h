@@ -10,6 +10,7 @@
 
 #include "lisse/detail/tree_function.h"
 #include "lisse/flat.h"
+#include "lisse/jit_settings.h"
 #include "lisse/tree.h"
 
 namespace lisse {
@@ -18,6 +19,7 @@ struct JitOptions {
   // The arguments whose memory the results may take. Their arrays cannot be used after the call.
   Ints donate_argnums{};
   std::string name = "function";  // in dumps and messages
+  bool fullgraph = false;         // reading a traced value is an error, and not a graph break
 };
 
 // What jit returns. Copies share one cache, and may be called from many threads.
@@ -55,7 +57,9 @@ class Jit : public detail::Transformed<Jit<F>> {
  private:
   struct Shared {
     Shared(F function, JitOptions options)
-        : f(std::move(function)), donate_argnums(std::move(options.donate_argnums)), cache(std::move(options.name)) {}
+        : f(std::move(function)),
+          donate_argnums(std::move(options.donate_argnums)),
+          cache(std::move(options.name), {.fullgraph = options.fullgraph}) {}
     const F f;
     const Ints donate_argnums;
     flat::JitCache cache;
@@ -65,6 +69,7 @@ class Jit : public detail::Transformed<Jit<F>> {
 
 // f, compiled. It is traced once for each new combination of its arguments' structure, array types and static
 // values. So pass a number that changes from call to call as an Array. What f captures is fixed when it is traced.
+// If f reads a traced value, as with item(), the graph breaks there: f then runs on every call, in compiled segments.
 template <class F>
 Jit<F> jit(F f, JitOptions options = {}) {
   return {std::move(f), std::move(options)};

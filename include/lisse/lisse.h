@@ -17,6 +17,7 @@
 #include "lisse/io.h"
 #include "lisse/jacobians.h"
 #include "lisse/jit.h"
+#include "lisse/jit_settings.h"
 #include "lisse/lax.h"
 #include "lisse/layers.h"
 #include "lisse/linalg.h"

@@ -4,7 +4,8 @@
 #include "base/format.h"
 #include "bind.h"
 #include "host_data.h"
-#include "ir/stored.h"
+#include "ir/concrete.h"
+#include "ir/trace.h"
 
 namespace lisse::python {
 namespace {
@@ -30,11 +31,12 @@ nb::object as_index(const Array& x) {
   if (x.ndim() != 0 || !is_integer(x.dtype())) {
     throw DTypeError(fmt::format("only a 0-d array of integers can stand for an int, not {}", x.type()));
   }
-  return to_python(concrete_value(x, "use as an int").item());
+  const char* hint = "take sizes from .shape, which is always known, and count with lax.fori_loop";
+  return to_python(concrete_value(x, "use as an int", hint).item());
 }
 
 nb::object view(const Array& x, const char* use) {
-  const PinnedData pinned(concrete_value(x, use));
+  const PinnedData pinned(concrete_value(x, use, "compute with lisse.numpy, or call NumPy through pure_callback"));
   return numpy_view(x.type(), pinned.data, pinned.owner);
 }
 
@@ -72,20 +74,30 @@ std::string array_repr(const Array& x) {
   if (x.is_donated()) return fmt::format("Array({}, donated or deleted)", x.type());
   if (!x.is_tracer()) return stored_repr(x);
   try {
-    const Array value = concrete_value_or_null(x);
+    const Array value = concrete_value_or_null(x, "printing");
     return fmt::format("Tracer({})", value.is_null() ? to_string(x.type()) : array_repr(value));
   } catch (const EscapedTracerError&) {
     return fmt::format("Tracer({}, escaped)", x.type());
   }
 }
 
-std::string array_str(const Array& x) {
-  if (x.is_tracer() || x.is_donated() || x.dtype() == DType::key) return array_repr(x);
-  return to_text(nb::str(view(x, "str()")));
+// A traced array prints as its value, if that can be had.
+Array printed_value(const Array& x) {
+  if (!x.is_tracer() || x.state()->trace()->has_ended()) return x;
+  const Array value = concrete_value_or_null(x, "printing");
+  return value.is_null() ? x : value;
 }
 
-nb::object array_format(const Array& x, const nb::str& specification) {
-  if (nb::len(specification) == 0 && (x.ndim() != 0 || x.is_tracer() || x.is_donated() || x.dtype() == DType::key)) {
+bool has_numbers(const Array& x) { return !x.is_tracer() && !x.is_donated() && x.dtype() != DType::key; }
+
+std::string array_str(const Array& array) {
+  const Array x = printed_value(array);
+  return has_numbers(x) ? to_text(nb::str(view(x, "str()"))) : array_repr(x);
+}
+
+nb::object array_format(const Array& array, const nb::str& specification) {
+  const Array x = printed_value(array);
+  if (nb::len(specification) == 0 && (x.ndim() != 0 || !has_numbers(x))) {
     return to_python(array_str(x));
   }
   return checked(PyObject_Format(to_python(only_element(x, "a number format")).ptr(), specification.ptr()));

@@ -25,8 +25,8 @@ struct Selection {
 
 class JitCache {
  public:
-  JitCache(const std::string& name, Selection statics, Selection donated)
-      : name_(name), statics_(std::move(statics)), donated_(std::move(donated)), cache_(name) {}
+  JitCache(const std::string& name, Selection statics, Selection donated, flat::JitCache::Options options)
+      : name_(name), statics_(std::move(statics)), donated_(std::move(donated)), cache_(name, std::move(options)) {}
 
   nb::object call(nb::handle function, const nb::tuple& args, const nb::dict& kwargs) {
     // The signature is the structure of (args, kwargs), with None for no kwargs.
@@ -146,11 +146,26 @@ int clear(PyObject* self) {
   return 0;
 }
 
-nb::object make_cache(const std::string& name, Ints static_positions, const nb::tuple& static_names,
-                      Ints donated_positions, const nb::tuple& donated_names) {
+// A path in the signature starts `[0][position]` or `[1]['keyword']`.
+std::string name_of_path(const std::string& path, const std::vector<std::string>& parameters) {
+  const bool is_positional = path.starts_with("[0]");
+  const size_t end = path.find(']', 3);
+  if (end == std::string::npos) return is_positional ? "the tuple of arguments" : "the dict of keyword arguments";
+  const std::string key = path.substr(4, end - 4), rest = path.substr(end + 1);
+  if (!is_positional) return key.substr(1, key.size() - 2) + rest;
+  const size_t position = std::stoul(key);
+  return (position < parameters.size() ? parameters[position] : "argument " + key) + rest;
+}
+
+nb::object make_cache(const std::string& name, std::vector<std::string> parameters, Ints static_positions,
+                      const nb::tuple& static_names, Ints donated_positions, const nb::tuple& donated_names,
+                      bool fullgraph) {
+  const auto name_in_log = [parameters = std::move(parameters)](const std::string& path) {
+    return name_of_path(path, parameters);
+  };
   nb::object self = nb::inst_alloc(nb::type<JitCache>());
-  new (nb::inst_ptr<JitCache>(self))
-      JitCache(name, {std::move(static_positions), static_names}, {std::move(donated_positions), donated_names});
+  new (nb::inst_ptr<JitCache>(self)) JitCache(name, {std::move(static_positions), static_names},
+                                              {std::move(donated_positions), donated_names}, {fullgraph, name_in_log});
   nb::inst_mark_ready(self);
   return self;
 }
@@ -161,8 +176,8 @@ const Registration registration("", [](Scope& m) {
   const nb::class_<JitCache> type(m.object(), "JitCache", "The traces and compiled code of one jitted function.",
                                   nb::type_slots(slots));
   m.def("make_jit_cache",
-        "(name: str, static_argnums: tuple[int, ...], static_argnames: tuple[str, ...], "
-        "donate_argnums: tuple[int, ...], donate_argnames: tuple[str, ...]) -> JitCache",
+        "(name: str, parameters: Sequence[str], static_argnums: tuple[int, ...], static_argnames: tuple[str, ...], "
+        "donate_argnums: tuple[int, ...], donate_argnames: tuple[str, ...], fullgraph: bool) -> JitCache",
         "An empty cache.", make_cache);
   Scope cache(type);
   cache.def("call", "(self, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any",

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "ir/concrete.h"
 #include "numpy_arguments.h"
 
 namespace lisse::python {
@@ -11,14 +12,10 @@ namespace {
 std::optional<int64_t> slice_part(PyObject* part) {
   constexpr int64_t kFar = int64_t{1} << 61;
   if (part == Py_None) return std::nullopt;
-  try {
-    if (const Array* array = as_array(part)) array->data();  // through `__index__`, the error would be Python's
-    return std::clamp<int64_t>(PyLong_Check(part) ? PyNumber_AsSsize_t(part, nullptr) : to_int(part), -kFar, kFar);
-  } catch (const ConcretizationError&) {
-    throw ConcretizationError(
-        fmt::format("a slice's bounds set the result's shape, but the value of {} isn't known", describe(part)),
-        {.hint = "lax.dynamic_slice and lax.dynamic_update_slice take a traced start"});
+  if (const Array* array = as_array(part)) {  // through `__index__`, the error would be Python's
+    concrete_value(*array, "a slice's bound", "lax.dynamic_slice and lax.dynamic_update_slice take a traced start");
   }
+  return std::clamp<int64_t>(PyLong_Check(part) ? PyNumber_AsSsize_t(part, nullptr) : to_int(part), -kFar, kFar);
 }
 
 Indexer to_indexer(nb::handle index) {

@@ -61,7 +61,7 @@ from lisse._transforms.callbacks import pure_callback
 from lisse._transforms.checkpoint import checkpoint, checkpoint_name
 from lisse._transforms.custom_derivatives import custom_jvp, custom_vjp
 from lisse._transforms.jacobians import hessian, jacfwd, jacrev, linear_transpose
-from lisse._transforms.jit import jit
+from lisse._transforms.jit import disable_jit, ensure_compile_time_eval, jit
 
 __version__: str = _core.version
 
@@ -87,8 +87,10 @@ __all__ = [
     "debug",
     "device_get",
     "device_put",
+    "disable_jit",
     "dlpack",
     "dtypes",
+    "ensure_compile_time_eval",
     "errors",
     "eval_shape",
     "field",

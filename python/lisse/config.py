@@ -1,28 +1,38 @@
 """Settings for the whole process. Change one with `update`, and read one as `config.jax_enable_x64`.
 
-- `jax_enable_x64`, or `enable_x64`: whether the default dtypes are 64 bits wide.
+- `enable_x64`: whether the default dtypes are 64 bits wide.
+- `disable_jit`: whether jitted functions, loops and branches run as plain Python.
+- `explain_cache_misses`: whether the logger "lisse" is told why a jitted function is traced again.
 - `index_mode`: "error" raises IndexError for an index out of range; "jax" clamps reads and drops writes.
+
+A setting that is True or False may have `jax_` before its name.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from lisse import _core
 
 __all__ = ["read", "update"]
 
-_X64_NAMES = ("jax_enable_x64", "enable_x64")
+# How each is read, and how it is set.
+_FLAGS: dict[str, tuple[Callable[[], bool], Callable[[bool], None]]] = {
+    "enable_x64": (_core.enable_x64, _core.set_enable_x64),
+    "disable_jit": (_core.jit_disabled, _core.set_jit_disabled),
+    "explain_cache_misses": (_core.explain_cache_misses, _core.set_explain_cache_misses),
+}
 
 
 def _unknown(name: str) -> str:
-    return f"there is no setting {name!r}; the settings are 'jax_enable_x64' and 'index_mode'"
+    return f"there is no setting {name!r}; the settings are {', '.join(map(repr, _FLAGS))} and 'index_mode'"
 
 
 def update(name: str, val: Any) -> None:
     """Changes a setting. Jitted functions are traced again under the new value."""
-    if name in _X64_NAMES:
+    if flag := _FLAGS.get(name.removeprefix("jax_")):
         if val not in (False, True):
             _core.fail("ValueError", f"{name} must be True or False, not {val!r}")
-        _core.set_enable_x64(val)
+        flag[1](val)
     elif name == "index_mode":
         if val not in ("error", "jax"):
             _core.fail("ValueError", f"index_mode must be 'error' or 'jax', not {val!r}")
@@ -33,8 +43,8 @@ def update(name: str, val: Any) -> None:
 
 def read(name: str) -> Any:
     """The value of a setting."""
-    if name in _X64_NAMES:
-        return _core.enable_x64()
+    if flag := _FLAGS.get(name.removeprefix("jax_")):
+        return flag[0]()
     if name == "index_mode":
         return "jax" if _core.jax_indexing() else "error"
     raise AttributeError(_unknown(name))

@@ -4,7 +4,7 @@
 
 #include "base/axes.h"
 #include "base/format.h"
-#include "ir/stored.h"
+#include "ir/concrete.h"
 #include "ir/trace.h"
 
 namespace lisse {
@@ -28,17 +28,6 @@ Stored& stored(const Array& array) {
   return state;
 }
 
-// The innermost value under the array's tracers: a stored array, or a tracer that has no value.
-Array unwrap(Array array) {
-  require_usable(array);
-  while (array.is_tracer()) {
-    Array inner = array.state()->trace()->value_in_parent(array);
-    if (inner.is_null()) break;
-    array = std::move(inner);
-  }
-  return array;
-}
-
 }  // namespace
 
 Array stored_array(ArrayType type, Buffer buffer) { return Array(new Stored(std::move(type), std::move(buffer))); }
@@ -53,21 +42,6 @@ Buffer allocate_for(const ArrayType& type) {
 const Buffer& buffer_of(const Array& array) { return stored(array).buffer; }
 
 Buffer donate(const Array& array) { return std::exchange(stored(array).buffer, Buffer()); }
-
-Array concrete_value(const Array& array, const char* use) {
-  Array value = unwrap(array);
-  if (!value.is_tracer()) return value;
-  const std::string transform = value.state()->trace()->name();
-  throw ConcretizationError(
-      fmt::format("{} needs the value of a {} array, which isn't known inside {}", use, array.type(), transform),
-      {.hint = transform == "jit" ? "choose between values with `where`, or make the argument static"
-                                  : "choose between values with `where`"});
-}
-
-Array concrete_value_or_null(const Array& array) {
-  Array value = unwrap(array);
-  return value.is_tracer() ? Array() : value;
-}
 
 Array Array::from_bytes(const ArrayType& type, const void* data, Caller /*caller*/) {
   Buffer buffer = allocate_for(type);

@@ -24,7 +24,7 @@ Arrays StageTrace::record(const Primitive& op, Inputs in) {
   const Node& node = graph_.add_node(op.shared_from_this(), std::move(inputs), types, current_location());
   Arrays results;
   results.reserve(types.size());
-  for (const ValueId output : node.outputs) results.emplace_back(new StageTracer(graph_.type(output), *this, output));
+  for (const ValueId output : node.outputs) results.push_back(new_tracer(output));
   return results;
 }
 
@@ -38,7 +38,7 @@ Staged StageTrace::finish(Inputs outputs) {
   }
   graph_.set_outputs(std::move(values));
   foreign_.clear();
-  return {std::make_shared<Graph>(std::move(graph_)), std::move(captured_)};
+  return {std::make_shared<Graph>(std::exchange(graph_, {})), std::exchange(captured_, {})};
 }
 
 const Node* StageTrace::producer(const Array& array) const {
@@ -47,19 +47,23 @@ const Node* StageTrace::producer(const Array& array) const {
 
 Array StageTrace::array_of(ValueId value) {
   if (const Array* constant = constant_of(graph_, value)) return *constant;
-  return Array(new StageTracer(graph_.type(value), *this, value));
+  return new_tracer(value);
+}
+
+Array StageTrace::new_tracer(ValueId value) { return Array(new StageTracer(graph_.type(value), *this, value)); }
+
+ValueId StageTrace::own_value(const Array& tracer) { return id_of(tracer); }
+
+ValueId StageTrace::capture(const Array& array) {
+  captured_.push_back(array);
+  return graph_.add_input(array.type());
 }
 
 ValueId StageTrace::value_of(const Array& array) {
-  if (owns(array)) return id_of(array);
+  if (owns(array)) return own_value(array);
   if (const auto known = foreign_.find(array.state()); known != foreign_.end()) return known->second.second;
-  ValueId value = 0;
-  if (array.is_tracer()) {
-    value = graph_.add_input(array.type());
-    captured_.push_back(array);
-  } else {
-    value = graph_.add_node(make_op<Constant>(array), {}, {array.type()}, {}).outputs[0];
-  }
+  const ValueId value =
+      array.is_tracer() ? capture(array) : graph_.add_node(make_op<Constant>(array), {}, {array.type()}, {}).outputs[0];
   foreign_.try_emplace(array.state(), array, value);
   return value;
 }

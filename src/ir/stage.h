@@ -25,12 +25,21 @@ class StageTrace : public Trace {
 
   // All inputs must be made before anything is recorded.
   Array new_input(const ArrayType& type);
+  // Takes the graph, and leaves an empty one.
   Staged finish(Inputs outputs);
 
   // The node that made one of this trace's tracers; null for an input or a foreign array.
   const Node* producer(const Array& array) const;
   // A recorded value as an array. A constant is its stored array.
   Array array_of(ValueId value);
+
+ protected:
+  // A subclass may have tracers of its own kind, for which producer() doesn't serve.
+  virtual Array new_tracer(ValueId value);
+  virtual ValueId own_value(const Array& tracer);
+  // A further input, which stands for `array`.
+  ValueId capture(const Array& array);
+  Graph& graph() { return graph_; }
 
  private:
   ValueId value_of(const Array& array);

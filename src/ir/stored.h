@@ -16,10 +16,4 @@ const Buffer& buffer_of(const Array& array);
 // Takes the data away: every later use of the array, through any handle, is a DonatedError.
 Buffer donate(const Array& array);
 
-// The stored array that `array` stands for: itself, or the primal value of a tracer of grad outside jit.
-// Otherwise throws a ConcretizationError that names `use`, such as "bool()".
-Array concrete_value(const Array& array, const char* use);
-// The same, or a null array where that would throw a ConcretizationError.
-Array concrete_value_or_null(const Array& array);
-
 }  // namespace lisse

@@ -7,6 +7,7 @@
 #include "ir/stage.h"
 #include "jit/bounded_cache.h"
 #include "jit/fused.h"
+#include "jit/graph_cache.h"
 #include "jit/run.h"
 #include "transforms/call.h"
 #include "transforms/control/primitives.h"
@@ -36,13 +37,9 @@ GraphPtr graph_of(const Primitive& op, Inputs in) {
   return stage_closed([&](const Arrays& operands) { return op.bind(operands); }, types_of(in));
 }
 
-// The graph's compiled code, or that of an earlier graph with the same structure.
 Arrays run_by_structure(const GraphPtr& graph, Inputs arguments, std::string_view name) {
-  static BoundedCache& graphs = *new BoundedCache(kCachedGraphs);
-  const size_t hash = structure_hash(*graph);
-  GraphPtr known = graphs.find<Graph>(hash, [&](const Graph& other) { return same_structure(*graph, other); });
-  if (known == nullptr) graphs.insert(hash, known = graph);
-  return run(executable_of(known, {}, name), arguments);
+  static GraphCache& graphs = *new GraphCache(kCachedGraphs);
+  return graphs.run(graph, arguments, {}, name);
 }
 
 class EagerTrace final : public Trace {

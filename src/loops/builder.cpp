@@ -1,10 +1,10 @@
 #include "loops/builder.h"
 
-#include <cmath>
 #include <cstring>
 #include <utility>
 
 #include "base/hash.h"
+#include "loops/structural.h"
 
 namespace lisse {
 namespace {
@@ -13,12 +13,6 @@ SmallVector<int64_t, 4> bits_of(const void* element, DType dtype) {
   SmallVector<int64_t, 4> bits((itemsize(dtype) + 7) / 8, 0);
   std::memcpy(bits.data(), element, itemsize(dtype));
   return bits;
-}
-
-// Numbers that programs mean as structure, such as the 0 of a relu, rather than as data or as a size.
-bool is_structural(const Scalar& number) {
-  const double size = std::abs(number.real());
-  return number.imag() == 0 && (size == 0 || size == 0.5 || size == 1 || size == 2 || std::isinf(size));
 }
 
 DType result_dtype(ScalarOp op, DType operand) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/concrete.h"
 #include "lisse/config.h"
 #include "lisse/numpy/elementwise.h"
 #include "numpy/common.h"
@@ -49,13 +50,8 @@ AxisChoice choose_slice(const Slice& slice, Dim size) {
 }
 
 const uint8_t* flags_of(const Array& mask) {
-  try {
-    return static_cast<const uint8_t*>(mask.data());
-  } catch (const ConcretizationError&) {
-    throw ConcretizationError(
-        fmt::format("the result's size depends on the values of the mask {}, which aren't known", mask.type()),
-        {.hint = "choose with where(mask, x, y), or give a `size` to nonzero, compress or unique"});
-  }
+  const char* hint = "choose with where(mask, x, y), or give a `size` to nonzero, compress or unique";
+  return static_cast<const uint8_t*>(concrete_value(mask, "selecting by a mask", hint).data());
 }
 
 class Planner {

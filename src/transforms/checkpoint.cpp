@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lisse/jit_settings.h"
 #include "primitives/dot.h"
 #include "primitives/rules.h"
 #include "transforms/batch.h"
@@ -208,6 +209,7 @@ bool is_among(const ValueOrigin& origin, const std::vector<std::string>& names) 
 }  // namespace
 
 Arrays flat::checkpoint(const Function& f, const Arrays& arguments, const CheckpointOptions& options) {
+  if (config::disable_jit()) return f(arguments);
   const Location caller = current_location();
   const Staged staged = stage(f, types_of(arguments), "checkpoint");
   const LocationScope scope(caller);

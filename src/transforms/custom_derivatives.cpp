@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "base/user_code.h"
+#include "ir/concrete.h"
 #include "ir/substitution.h"
 #include "lisse/error.h"
 #include "primitives/rules.h"
@@ -210,6 +211,26 @@ Arrays apply_under(JvpTrace& trace, const CustomCall& call, const Arrays& argume
   return trace.wrap(out.primals, out.tangents);
 }
 
+// A function that needs values can't become a node, so it breaks the graph of the jit that it is called in.
+// `passed` are the arguments as they reach that jit.
+Arrays apply_in_jit(Trace& trace, Breakable& jit, const CustomCall& call, const Arrays& arguments, Arrays passed) {
+  const bool is_outermost = trace.parent() == &eager_trace();
+  if (is_outermost && jit.has_broken()) return call.body(arguments);  // no derivative will be asked of this trace
+  try {
+    return bind_as_node(call, arguments);
+  } catch (const std::exception& error) {
+    if (is_interrupt(error) || !jit.may_break()) throw;
+  }
+  // A failure of any other kind comes again below.
+  jit.note_break("the custom derivative of " + call.options.name);
+  if (is_outermost) return call.body(arguments);
+  for (Array& argument : passed) {
+    if (trace.owns(argument)) argument = jit.compute(argument);
+  }
+  const TraceScope scope(*trace.parent());
+  return apply(call, std::as_const(passed));
+}
+
 Arrays apply(const CustomCall& call, const Arrays& arguments) {
   for (const Array& argument : arguments) require_usable(argument);
   if (std::none_of(arguments.begin(), arguments.end(), std::mem_fn(&Array::is_tracer))) return call.body(arguments);
@@ -217,6 +238,7 @@ Arrays apply(const CustomCall& call, const Arrays& arguments) {
   Arrays passed = arguments;
   for (Trace* trace = &current_trace(); trace != nullptr; trace = trace->parent()) {
     if (auto* jvp = dynamic_cast<JvpTrace*>(trace)) return apply_under(*jvp, call, passed);
+    if (auto* jit = dynamic_cast<Breakable*>(trace)) return apply_in_jit(*trace, *jit, call, arguments, passed);
     if (const auto* substitution = dynamic_cast<const Substitution*>(trace)) {
       if (substitution->has_tracers()) break;
       passed = substitution->replaced(passed);

@@ -97,7 +97,7 @@ def test_text():
 
 def test_tracers_and_deleted_arrays_print():
     seen = []
-    lisse.jit(lambda x: seen.extend([f"{x}", x]))(B)
+    lisse.jit(lambda x: seen.extend([f"{x}", x]), fullgraph=True)(B)
     lisse.grad(lambda x: seen.append(repr(x)) or x)(np.float32(2))
     assert seen[0] == "Tracer(i32[3])"
     assert "i32[3]" in repr(seen[1])

@@ -113,7 +113,7 @@ def test_an_index_error_names_the_users_line():
 
 
 def test_a_traced_index_cannot_set_a_shape():
-    with pytest.raises(lisse.errors.ConcretizationError, match=r"(?s)mask bool\[3\].*where"):
+    with pytest.raises(lisse.errors.ConcretizationError, match=r"(?s)mask.*bool\[3\].*where"):
         lisse.vmap(lambda x: x[x > 0])(lnp.ones((2, 3)))
     with pytest.raises(lisse.errors.ConcretizationError, match="dynamic_slice"):
         lisse.vmap(lambda k: lnp.ones(3)[k : k + 1])(lnp.arange(2))

@@ -1,11 +1,12 @@
 """jit. The call itself is in the extension; here its options are resolved."""
 
+import contextlib
 import dataclasses
 import inspect
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 from lisse import _core
@@ -53,7 +54,22 @@ def _select(fun: Callable[..., Any], option: str, argnums: _Numbers, argnames: _
 
 # Jitting one function again finds its earlier traces, so `jit(f)(x)` in a loop traces once. Those with static
 # arguments aren't kept here: such an argument, like `self`, may refer to the function, which could then never be freed.
-_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[_Selection, _core.JitCache]] = weakref.WeakKeyDictionary()
+_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[_Selection, bool], _core.JitCache]]
+_caches = weakref.WeakKeyDictionary()
+
+
+def _new_cache(fun: Callable[..., Any], static: _Selection, donated: _Selection, fullgraph: bool) -> _core.JitCache:
+    names = [p.name for p in parameters_of(fun) or () if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return _core.make_jit_cache(
+        name_of(fun), names, static.positions, static.names, donated.positions, donated.names, fullgraph
+    )
+
+
+def _cache_for(fun: Callable[..., Any], static: _Selection, donated: _Selection, fullgraph: bool) -> _core.JitCache:
+    if not inspect.isfunction(fun) or static != _Selection():
+        return _new_cache(fun, static, donated, fullgraph)
+    known, options = _caches.setdefault(fun, {}), (donated, fullgraph)
+    return known.get(options) or known.setdefault(options, _new_cache(fun, static, donated, fullgraph))
 
 
 class Jitted(Generic[_Result]):
@@ -62,14 +78,12 @@ class Jitted(Generic[_Result]):
     __name__: str
     __qualname__: str
 
-    def __init__(self, fun: Callable[..., _Result], static: _Selection, donated: _Selection) -> None:
+    def __init__(
+        self, fun: Callable[..., _Result], static: _Selection, donated: _Selection, fullgraph: bool = False
+    ) -> None:
         named_after(fun, self)
-        self._fun, self._static, self._donated = fun, static, donated
-        self._cache = _core.make_jit_cache(
-            name_of(fun), static.positions, static.names, donated.positions, donated.names
-        )
-        if inspect.isfunction(fun) and static == _Selection():
-            self._cache = _caches.setdefault(fun, {}).setdefault(donated, self._cache)
+        self._fun, self._static, self._donated, self._fullgraph = fun, static, donated, fullgraph
+        self._cache = _cache_for(fun, static, donated, fullgraph)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
         return self._cache.call(self._fun, args, kwargs)  # type: ignore[no-any-return]
@@ -86,7 +100,7 @@ class Jitted(Generic[_Result]):
         found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self._fun, self._static, self._donated))
+        return name if found is self else (Jitted, (self._fun, self._static, self._donated, self._fullgraph))
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> PyTree:
         """`lisse.eval_shape` of this function, with its static arguments left as they are."""
@@ -147,10 +161,13 @@ def jit(
 
     Arrays and Python numbers are traced; functions and strings are static. Without `fun`, this gives a decorator.
 
+    Where `fun` needs the value of an array, as for `if`, `float`, `print`, NumPy or a boolean mask, the graph breaks:
+    the work so far runs, and tracing goes on. Such a function runs on every call, in compiled segments.
+
     Args:
         static_argnums, static_argnames: arguments that reach `fun` as they are. They must be hashable.
         donate_argnums, donate_argnames: arguments whose memory the results may take. Using them again is an error.
-        fullgraph: promises an error wherever `fun` needs the value of a traced array. That is so without it, too.
+        fullgraph: makes a graph break an error, which names the line.
         inline, keep_unused: accepted for JAX's sake, with no effect.
     """
 
@@ -162,6 +179,20 @@ def jit(
             _core.fail(
                 "ValueError", f"the arguments {sorted(shared)} of jit({name_of(fun)}) are both static and donated"
             )
-        return Jitted(fun, static, donated)
+        return Jitted(fun, static, donated, bool(fullgraph))
 
     return decorate if fun is None else decorate(fun)
+
+
+@contextlib.contextmanager
+def disable_jit(disable: bool = True) -> Iterator[None]:
+    """Inside this context, on this thread, jitted functions, loops, branches and checkpoints run as plain Python."""
+    with contextlib.closing(_core.disable_jit(disable)):
+        yield
+
+
+@contextlib.contextmanager
+def ensure_compile_time_eval() -> Iterator[None]:
+    """Inside this context an operation with no traced operand runs at once, so reading its result breaks no graph."""
+    with contextlib.closing(_core.ensure_compile_time_eval()):
+        yield

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/concrete.h"
 #include "ir/constant.h"
 #include "ir/stage.h"
 #include "lisse/control_flow.h"
+#include "lisse/jit_settings.h"
 #include "primitives/rules.h"
 #include "transforms/control/primitives.h"
 #include "transforms/masks.h"
@@ -82,6 +84,11 @@ Array converted(const ArrayLike& x, ElementType element) {
   throw DTypeError(summary, {.hint = hint});
 }
 
+// With jit disabled, control flow is the host language's own wherever the deciding value is known.
+Array value_to_step_by(const Array& x) {
+  return config::disable_jit() ? concrete_value_or_null(x, "disable_jit") : Array();
+}
+
 // ---- Branches
 
 // The types that all the branches can return. `label` names a branch.
@@ -115,6 +122,9 @@ std::vector<ArrayType> common_results(const std::vector<GraphPtr>& branches, con
 
 Arrays choose(const Array& index, Span<Function> branches, const Arrays& operands, const char* name,
               const std::function<std::string(size_t)>& label, const LeafPath& path) {
+  if (const Array known = value_to_step_by(index); !known.is_null()) {
+    return branches[std::clamp<int64_t>(known.item<int64_t>({nullptr}), 0, std::ssize(branches) - 1)](operands);
+  }
   std::vector<Staged> staged;
   for (const Function& branch : branches) staged.push_back(stage(branch, types_of(operands), name));
   Closed closed = close_over(staged);
@@ -136,42 +146,64 @@ Arrays choose(const Array& index, Span<Function> branches, const Arrays& operand
 
 // ---- Loops
 
+// One step of a loop. `in` starts with the carry, and so does the result, in which weak values have adapted to it.
+Arrays take_step(const Function& body, const Arrays& in, size_t carried, bool stacks, const char* name) {
+  Arrays out = body(in);
+  if (stacks ? out.size() < carried : out.size() != carried) {
+    throw TreeError(fmt::format("{} carries {} arrays, but its body returns {}", name, carried, out.size()));
+  }
+  for (size_t i = 0; i < carried; ++i) {
+    if (adapts(out[i].type(), in[i].type())) out[i] = converted({out[i], nullptr}, in[i].type().element());
+  }
+  return out;
+}
+
+// Converts the weak values of `carry` that a step has widened, and says whether there were any.
+bool widen_carry(Arrays& carry, Types out) {
+  bool widened = false;
+  for (size_t i = 0; i < carry.size(); ++i) {
+    if (carry[i].dtype() == out[i].dtype || !adapts(carry[i].type(), out[i])) continue;
+    carry[i] = converted({carry[i], nullptr}, out[i].element());
+    widened = true;
+  }
+  return widened;
+}
+
+void require_same_carry(const Arrays& carry, Types out, const char* name, const LeafPath& path) {
+  for (size_t i = 0; i < carry.size(); ++i) {
+    if (carry[i].dtype() == out[i].dtype && carry[i].shape() == out[i].shape) continue;
+    throw_mismatch(carry[i].type(), out[i],
+                   fmt::format("{} needs a carry that keeps its type, but {} goes in as {} and comes out as {}", name,
+                               leaf_name("carry", path, i), carry[i].type(), out[i]),
+                   "give the first carry the dtype that the body computes, or convert the body's result with astype");
+  }
+}
+
 // Traces a loop's body. Where it widens a weak carry, `init` is converted and the body traced again.
 Staged stage_body(const Function& body, Arrays& init, Types slices, bool stacks, const char* name,
                   const LeafPath& path) {
-  const auto step = [&](const Arrays& in) {
-    Arrays out = body(in);
-    if (stacks ? out.size() < init.size() : out.size() != init.size()) {
-      throw TreeError(fmt::format("{} carries {} arrays, but its body returns {}", name, init.size(), out.size()));
-    }
-    for (size_t i = 0; i < init.size(); ++i) {
-      if (adapts(out[i].type(), init[i].type())) out[i] = converted({out[i], nullptr}, init[i].type().element());
-    }
-    return out;
-  };
+  const auto step = [&](const Arrays& in) { return take_step(body, in, init.size(), stacks, name); };
   while (true) {
     Staged staged = stage(step, concatenated(types_of(init), slices), name);
     const std::vector<ArrayType> out = staged.graph->types(staged.graph->outputs());
-    bool widened = false;
-    for (size_t i = 0; i < init.size(); ++i) {
-      if (init[i].dtype() == out[i].dtype || !adapts(init[i].type(), out[i])) continue;
-      init[i] = converted({init[i], nullptr}, out[i].element());
-      widened = true;
-    }
-    if (widened) continue;
-    for (size_t i = 0; i < init.size(); ++i) {
-      if (init[i].dtype() == out[i].dtype && init[i].shape() == out[i].shape) continue;
-      throw_mismatch(init[i].type(), out[i],
-                     fmt::format("{} needs a carry that keeps its type, but {} goes in as {} and comes out as {}", name,
-                                 leaf_name("carry", path, i), init[i].type(), out[i]),
-                     "give the first carry the dtype that the body computes, or convert the body's result with astype");
-    }
+    if (widen_carry(init, out)) continue;
+    require_same_carry(init, out, name, path);
     return staged;
   }
 }
 
+// Calls a loop's body untraced, updates the carry, and returns the body's other results.
+Arrays step_directly(const Function& body, Arrays& carry, Inputs slices, bool stacks, const char* name,
+                     const LeafPath& path) {
+  const Arrays out = take_step(body, concatenated(carry, slices), carry.size(), stacks, name);
+  const std::vector<ArrayType> types = types_of(out);
+  widen_carry(carry, types);
+  require_same_carry(carry, types, name, path);
+  carry = Inputs(out).first(carry.size()).to_vector();
+  return Inputs(out).from(carry.size()).to_vector();
+}
+
 Arrays run_while(const Test& test, const Function& body, Arrays init, const char* name, const LeafPath& path) {
-  const Staged step = stage_body(body, init, {}, /*stacks=*/false, name, path);
   const auto checked_test = [&](const Arrays& carry) {
     const Array verdict = test(carry);
     if (verdict.ndim() == 0 && verdict.dtype() == bool_) return Arrays{verdict};
@@ -179,8 +211,33 @@ Arrays run_while(const Test& test, const Function& body, Arrays init, const char
                    fmt::format("{} needs a condition that returns a boolean scalar, but got {}", name, verdict.type()),
                    "compare it with something");
   };
+  while (config::disable_jit()) {
+    const Array verdict = value_to_step_by(checked_test(init)[0]);
+    if (verdict.is_null()) break;
+    if (!verdict.item<bool>({nullptr})) return init;
+    step_directly(body, init, {}, /*stacks=*/false, name, path);
+  }
+  const Staged step = stage_body(body, init, {}, /*stacks=*/false, name, path);
   const Closed closed = close_over({stage(checked_test, types_of(init), name), step});
   return make_op<While>(closed.graphs[0], closed.graphs[1])->bind(concatenated(closed.consts, init));
+}
+
+Arrays scan_directly(const Function& body, Arrays carry, const Arrays& xs, int64_t length, bool reverse,
+                     const char* name, const LeafPath& path) {
+  std::vector<Arrays> rows;  // for each stacked result
+  for (int64_t step = 0; step < length; ++step) {
+    const int64_t row = reverse ? length - 1 - step : step;
+    Arrays slices;
+    for (const Array& x : xs) slices.push_back(lax::squeeze(lax::slice_in_dim(x, row, row + 1), {0}));
+    const Arrays ys = step_directly(body, carry, slices, /*stacks=*/true, name, path);
+    if (step == 0) rows.assign(ys.size(), Arrays(ys.empty() ? 0 : length));
+    if (ys.size() != rows.size()) {
+      throw TreeError(fmt::format("{} stacks {} arrays, but a later step returns {}", name, rows.size(), ys.size()));
+    }
+    for (size_t i = 0; i < ys.size(); ++i) rows[i][row] = lax::expand_dims(ys[i], {0});
+  }
+  for (const Arrays& pieces : rows) carry.push_back(lax::concatenate(pieces, 0, {nullptr}));
+  return carry;
 }
 
 Dim length_of(const Arrays& xs, std::optional<Dim> length, const char* name, const LeafPath& path) {
@@ -205,6 +262,9 @@ Dim length_of(const Arrays& xs, std::optional<Dim> length, const char* name, con
 Arrays run_scan(const Function& body, Arrays init, const Arrays& xs, const ScanOptions& options, const char* name,
                 const LeafPath& carry_path, const LeafPath& xs_path) {
   const Dim length = length_of(xs, options.length, name, xs_path);
+  if (config::disable_jit() && length.is_static() && length != 0) {
+    return scan_directly(body, std::move(init), xs, length.value(), options.reverse, name, carry_path);
+  }
   std::vector<ArrayType> slices = types_of(xs);
   for (ArrayType& type : slices) type.shape.erase(type.shape.begin());
   const Closed closed = close_over({stage_body(body, init, slices, /*stacks=*/true, name, carry_path)});

@@ -1,0 +1,36 @@
+#include "jit/traced_segments.h"
+
+#include "jit/jit_trace.h"
+#include "jit/run.h"
+#include "transforms/masks.h"
+
+namespace lisse {
+
+std::vector<TracedSegment> trace_segments(const flat::Function& f, const Arrays& arguments, const Mask& donated) {
+  std::vector<TracedSegment> segments;
+  std::vector<Break> breaks;
+  const auto note = [&](const GraphPtr& graph, const Mask& donors) {
+    segments.push_back({graph, donors, std::exchange(breaks, {})});
+  };
+  const auto run_segment = [&](const Segment& segment) {
+    note(segment.graph, segment.donated);
+    return run(executable_of(segment.graph, segment.donated, "segment"), segment.operands, segment.donated);
+  };
+  Arrays copies = arguments;
+  for (size_t i = 0; i < copies.size(); ++i) {
+    if (is_set(donated, i) && !copies[i].is_tracer()) copies[i] = stored_array(copies[i].type(), buffer_of(copies[i]));
+  }
+  const auto trace = std::make_shared<JitTrace>(JitTrace::Breaks::kAllowed, run_segment,
+                                                [&](const Break& made) { breaks.push_back(made); });
+  const TraceRun tracing(*trace);
+  const Arrays outputs = f(trace->new_arguments(copies, donated));
+  if (trace->has_broken()) {
+    const Segment last = trace->last_segment(outputs);
+    note(last.graph, last.donated);
+  } else {
+    note(trace->whole_graph(outputs).graph, donated);
+  }
+  return segments;
+}
+
+}  // namespace lisse
