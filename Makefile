@@ -5,6 +5,7 @@
 #   make demo-python  the same in Python
 #   make test         run the C++ and Python tests
 #   make sanitize     run the C++ tests under AddressSanitizer and UBSan, in a build of their own
+#   make fuzz         fuzz the file readers for a minute; needs clang-19 and libclang-rt-19-dev
 #   make lint         check format, lint, types and the order of the folders
 #   make format       format the sources
 #   make clean        remove the build
@@ -22,7 +23,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test sanitize lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test sanitize fuzz lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -46,6 +47,11 @@ sanitize: | build-tools
 	  -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -g1"
 	cmake --build build-sanitize --target lisse_tests
 	build-sanitize/tests/cpp/lisse_tests --gtest_brief=1
+
+fuzz: build/build.ninja
+	$(call need,clang++-19,clang-19 libclang-rt-19-dev)
+	cmake --build build --target lisse
+	tools/fuzz.sh
 
 lint: all
 	$(call need,git,git)

@@ -23,6 +23,9 @@ lisse_require(LISSE_XXHASH_LIBRARY "xxHash" libxxhash-dev)
 find_package(ZLIB QUIET)
 lisse_require(ZLIB_FOUND "zlib" zlib1g-dev)
 
+find_path(LISSE_JSON_INCLUDE nlohmann/json.hpp)
+lisse_require(LISSE_JSON_INCLUDE "nlohmann-json" nlohmann-json3-dev)
+
 find_path(LISSE_KISSFFT_INCLUDE kissfft/kissfft.hh)
 lisse_require(LISSE_KISSFFT_INCLUDE "KissFFT" libkissfft-dev)
 

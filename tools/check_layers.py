@@ -50,7 +50,7 @@ LAYERS = {
     "image": ["image"],
     "random": ["random"],
     "nn": ["layers", "model", "nn"],
-    "io": ["io"],
+    "io": ["io", "save"],
     "util": ["test_util", "tree_util"],
 }
 ORDER = list(LAYERS)

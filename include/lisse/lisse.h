@@ -30,6 +30,7 @@
 #include "lisse/ops.h"
 #include "lisse/profile.h"
 #include "lisse/random.h"
+#include "lisse/save.h"
 #include "lisse/scipy/linalg.h"
 #include "lisse/scipy/ndimage.h"
 #include "lisse/scipy/sparse.h"

@@ -30,6 +30,13 @@ from lisse import (
 from lisse._core import Array
 from lisse._data import block_until_ready, device_get, device_put
 from lisse._debug.profile import profile
+from lisse._files.leaves import (
+    default_deserialise_filter_spec,
+    default_serialise_filter_spec,
+    tree_deserialise_leaves,
+    tree_serialise_leaves,
+)
+from lisse._files.save import load, save
 from lisse._models.filters import (
     apply_updates,
     combine,
@@ -85,6 +92,8 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "debug",
+    "default_deserialise_filter_spec",
+    "default_serialise_filter_spec",
     "device_get",
     "device_put",
     "disable_jit",
@@ -120,6 +129,7 @@ __all__ = [
     "lax",
     "linear_transpose",
     "linearize",
+    "load",
     "make_graph",
     "nn",
     "numpy",
@@ -129,12 +139,15 @@ __all__ = [
     "pure_callback",
     "random",
     "remat",
+    "save",
     "scipy",
     "stats",
     "test_util",
     "tree",
     "tree_at",
+    "tree_deserialise_leaves",
     "tree_equal",
+    "tree_serialise_leaves",
     "tree_util",
     "typing",
     "value_and_grad",

@@ -5,13 +5,12 @@
 
 #include "base/context.h"
 #include "base/format.h"
+#include "io/formats.h"
 #include "io/input_file.h"
 #include "lisse/io.h"
 
 namespace lisse::io {
 namespace {
-
-constexpr int kMaxAxes = 64;
 
 std::optional<DType> dtype_of_code(uint8_t code) {
   switch (code) {

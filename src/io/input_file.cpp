@@ -1,13 +1,12 @@
 #include "io/input_file.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
-#include <system_error>
 #include <utility>
 
 #include "base/context.h"
 #include "base/format.h"
+#include "io/descriptor.h"
 
 namespace lisse::io {
 namespace {
@@ -15,16 +14,10 @@ namespace {
 constexpr size_t kBufferBytes = size_t{256} << 10;
 constexpr uint8_t kGzipMagic[] = {0x1f, 0x8b};
 
-[[noreturn]] void throw_system_error(const char* action, const std::string& path) {
-  const std::string reason = std::generic_category().message(errno);
-  throw FileError(fmt::format("cannot {} '{}': {}", action, path, reason));
-}
-
 }  // namespace
 
 InputFile::InputFile(std::string path) : path_(std::move(path)), buffer_(kBufferBytes) {
-  if (path_.find('\0') != std::string::npos) throw FileError("a file's path cannot hold a null character");
-  file_.reset(std::fopen(path_.c_str(), "rbe"));
+  file_.reset(std::fopen(system_path(path_), "rbe"));
   if (file_ == nullptr) throw_system_error("open", path_);
   compressed_ = has_input() && stream_.avail_in >= 2 && std::memcmp(stream_.next_in, kGzipMagic, 2) == 0;
   constexpr int kGzipOnly = 16 + MAX_WBITS;

@@ -6,10 +6,20 @@
 
 namespace lisse {
 
-Buffer::Buffer(size_t bytes) : header_(new(allocate(kAlignment + bytes)) Header{1, bytes}) {}
+Buffer::Buffer(size_t bytes) {
+  static_assert(sizeof(Header) <= kAlignment);
+  auto* block = static_cast<std::byte*>(allocate(kAlignment + bytes));
+  header_ = new (block) Header{1, bytes, block + kAlignment};
+}
+
+Buffer::Buffer(std::shared_ptr<const std::byte> data, size_t bytes)
+    : header_(new Header{1, bytes, const_cast<std::byte*>(data.get()), std::move(data)}) {}
 
 void Buffer::release() noexcept {
-  if (is_unique() || header_->handles.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+  if (!is_unique() && header_->handles.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (header_->lender) {
+    delete header_;
+  } else {
     deallocate(header_, kAlignment + header_->bytes);
   }
 }

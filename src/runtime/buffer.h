@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "lisse/shape.h"
@@ -18,6 +19,8 @@ class Buffer {
   Buffer() = default;
   // Uninitialised. Throws MemoryError.
   explicit Buffer(size_t bytes);
+  // Read-only memory that `data` keeps alive, such as part of a mapped file. It need be aligned only to its elements.
+  Buffer(std::shared_ptr<const std::byte> data, size_t bytes);
   Buffer(const Buffer& other) noexcept : header_(other.header_) {
     if (header_ != nullptr) header_->handles.fetch_add(1, std::memory_order_relaxed);
   }
@@ -31,15 +34,18 @@ class Buffer {
   }
 
   bool is_null() const { return header_ == nullptr; }
-  bool is_unique() const { return header_->handles.load(std::memory_order_acquire) == 1; }
-  std::byte* data() const { return reinterpret_cast<std::byte*>(header_) + kAlignment; }
+  // Read-only memory is never unique, so nothing overwrites it.
+  bool is_unique() const { return header_->handles.load(std::memory_order_acquire) == 1 && !header_->lender; }
+  std::byte* data() const { return header_->data; }
   size_t size() const { return header_->bytes; }
 
  private:
-  // Sits in the same allocation, just before the data.
+  // Sits in the same allocation, just before the data, unless that is borrowed.
   struct Header {
     std::atomic<int64_t> handles;
     size_t bytes;
+    std::byte* data;
+    std::shared_ptr<const std::byte> lender{};
   };
   void release() noexcept;
 

@@ -6,5 +6,7 @@ add_executable(lisse_tests ${sources})
 target_include_directories(lisse_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # The tests spend their time in the library, and unoptimised they build several times faster.
 target_compile_options(lisse_tests PRIVATE -Wall -Wextra -O0)
+set_source_files_properties(save_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            LISSE_FUZZ_CORPUS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus")
 target_link_libraries(lisse_tests PRIVATE lisse fmt::fmt GTest::gtest_main)
 add_test(NAME lisse_tests COMMAND lisse_tests)

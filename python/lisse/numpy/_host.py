@@ -1,9 +1,7 @@
 """Arrays to and from text, bytes and NumPy's files. NumPy does the reading and writing."""
 
 import os
-import secrets
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,14 +60,12 @@ def _write(file: Any, suffix: str, write: Callable[[Any], None]) -> None:
     if not isinstance(file, str | os.PathLike):
         write(file)
         return
-    target = Path(os.fsdecode(file).removesuffix(suffix) + suffix).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as stream:
+
+    def fill(descriptor: int) -> None:
+        with open(descriptor, "wb", closefd=False) as stream:
             write(stream)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+
+    _core.io.write_atomically(os.fsdecode(file).removesuffix(suffix) + suffix, fill)
 
 
 def save(file: Any, arr: ArrayLike, allow_pickle: bool = True) -> None:
