@@ -20,6 +20,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
+from lisse.optim._base import GradientTransformation, MaskOrFn, Optimizer, ScalarOrSchedule, Schedule
 from lisse.typing import ArrayLike, Axis, DType, DTypeLike, PyTree, Shape
 """
 

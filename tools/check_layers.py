@@ -51,6 +51,9 @@ LAYERS = {
     "random": ["random"],
     "nn": ["layers", "model", "nn"],
     "io": ["io", "save"],
+    "nn": ["nn"],
+    "optim": ["optim"],
+    "io": ["io"],
     "util": ["test_util", "tree_util"],
 }
 ORDER = list(LAYERS)

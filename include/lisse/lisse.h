@@ -28,6 +28,7 @@
 #include "lisse/numpy/aliases.h"
 #include "lisse/operation.h"
 #include "lisse/ops.h"
+#include "lisse/optim.h"
 #include "lisse/profile.h"
 #include "lisse/random.h"
 #include "lisse/save.h"

@@ -1,0 +1,184 @@
+// The usual optimizers: `optim::adamw({.learning_rate = 3e-4, .weight_decay = 0.1})`. Each is a chain of the parts in
+// transformations.h, which explains their options. The learning rate is a number, an array or a schedule.
+#pragma once
+
+#include "lisse/optim/transformations.h"
+
+namespace lisse::optim {
+
+struct SgdOptions {
+  Schedule learning_rate{};
+  ArrayLike momentum = none;
+  bool nesterov = false;
+  OptionalDType accumulator_dtype{};
+};
+Optimizer sgd(const SgdOptions& options);
+
+struct AdamOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr}, eps_root{0.0, nullptr};
+  OptionalDType mu_dtype{};
+  bool nesterov = false;
+};
+Optimizer adam(const AdamOptions& options);
+Optimizer nadam(AdamOptions options);  // with `nesterov` set
+
+struct AdamwOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr}, eps_root{0.0, nullptr};
+  OptionalDType mu_dtype{};
+  Schedule weight_decay = 1e-4;
+  Mask mask{};  // the parameters that decay
+  bool nesterov = false;
+};
+Optimizer adamw(const AdamwOptions& options);
+Optimizer nadamw(AdamwOptions options);
+
+struct AdamaxOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr};
+};
+Optimizer adamax(const AdamaxOptions& options);
+
+struct AdamaxwOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr};
+  Schedule weight_decay = 1e-4;
+  Mask mask{};
+};
+Optimizer adamaxw(const AdamaxwOptions& options);
+
+struct AmsgradOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr}, eps_root{0.0, nullptr};
+  OptionalDType mu_dtype{};
+  bool bias_correction_mu = true, bias_correction_nu = true;
+};
+Optimizer amsgrad(const AmsgradOptions& options);
+
+struct AdabeliefOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-16, nullptr}, eps_root{1e-16, nullptr};
+  bool nesterov = false;
+};
+Optimizer adabelief(const AdabeliefOptions& options);
+
+struct RadamOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr}, eps_root{0.0, nullptr}, threshold{5.0, nullptr};
+  bool nesterov = false;
+};
+Optimizer radam(const RadamOptions& options);
+
+struct YogiOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-3, nullptr};
+};
+Optimizer yogi(const YogiOptions& options);
+
+struct AdanOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.98, nullptr}, b2{0.92, nullptr}, b3{0.99, nullptr}, eps{1e-8, nullptr}, eps_root{1e-8, nullptr};
+  Schedule weight_decay = 0.0;
+  Mask mask{};
+};
+Optimizer adan(const AdanOptions& options);
+
+struct NovogradOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.25, nullptr}, eps{1e-6, nullptr}, eps_root{0.0, nullptr}, weight_decay{0.0, nullptr};
+};
+Optimizer novograd(const NovogradOptions& options);
+
+struct LambOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-6, nullptr}, eps_root{0.0, nullptr};
+  Schedule weight_decay = 0.0;
+  Mask mask{};
+};
+Optimizer lamb(const LambOptions& options);
+
+struct LarsOptions {
+  Schedule learning_rate{};
+  Schedule weight_decay = 0.0;
+  Mask weight_decay_mask{};
+  ArrayLike trust_coefficient{1e-3, nullptr}, eps{0.0, nullptr};
+  Mask trust_ratio_mask{};
+  ArrayLike momentum{0.9, nullptr};
+  bool nesterov = false;
+};
+Optimizer lars(const LarsOptions& options);
+
+struct LionOptions {
+  Schedule learning_rate{};
+  ArrayLike b1{0.9, nullptr}, b2{0.99, nullptr};
+  OptionalDType mu_dtype{};
+  Schedule weight_decay = 1e-3;
+  Mask mask{};
+};
+Optimizer lion(const LionOptions& options);
+
+struct AdagradOptions {
+  Schedule learning_rate{};
+  ArrayLike initial_accumulator_value{0.1, nullptr}, eps{1e-7, nullptr};
+};
+Optimizer adagrad(const AdagradOptions& options);
+
+struct RmspropOptions {
+  Schedule learning_rate{};
+  ArrayLike decay{0.9, nullptr}, eps{1e-8, nullptr}, initial_scale{0.0, nullptr};
+  bool eps_in_sqrt = true, centered = false;
+  ArrayLike momentum = none;
+  bool nesterov = false, bias_correction = false;
+};
+Optimizer rmsprop(const RmspropOptions& options);
+
+struct AdadeltaOptions {
+  Schedule learning_rate{};
+  ArrayLike rho{0.9, nullptr}, eps{1e-6, nullptr};
+  Schedule weight_decay = 0.0;
+  Mask weight_decay_mask{};
+};
+Optimizer adadelta(const AdadeltaOptions& options);
+
+struct AdafactorOptions {
+  Schedule learning_rate{};  // may be left out
+  int64_t min_dim_size_to_factor = 128;
+  ArrayLike decay_rate{0.8, nullptr}, decay_offset{0, nullptr};
+  bool multiply_by_parameter_scale = true;
+  ArrayLike clipping_threshold{1.0, nullptr};  // or none
+  ArrayLike momentum = none;
+  OptionalDType dtype_momentum{};
+  Schedule weight_decay_rate{};
+  ArrayLike eps{1e-30, nullptr};
+  bool factored = true;
+  Mask weight_decay_mask{};
+};
+Optimizer adafactor(const AdafactorOptions& options = {});
+
+struct SignumOptions {
+  Schedule learning_rate{};
+  ArrayLike beta{0.9, nullptr};
+  OptionalDType accumulator_dtype{};
+};
+Optimizer signum(const SignumOptions& options);
+Optimizer sign_sgd(const Schedule& learning_rate);
+
+Optimizer sm3(const Schedule& learning_rate, const ArrayLike& momentum = {0.9, nullptr});
+Optimizer fromage(const Schedule& learning_rate, const ArrayLike& min_norm = {1e-6, nullptr});
+Optimizer rprop(const RpropOptions& options);
+Optimizer polyak_sgd(const PolyakOptions& options = {}, const Schedule& scaling = 1.0);
+
+struct NoisySgdOptions {
+  Schedule learning_rate{};
+  ArrayLike eta{0.01, nullptr}, gamma{0.55, nullptr}, key{0, nullptr};
+};
+Optimizer noisy_sgd(const NoisySgdOptions& options);
+
+struct OptimisticOptions {
+  Schedule learning_rate{};
+  ArrayLike alpha{1.0, nullptr}, beta{1.0, nullptr};
+};
+Optimizer optimistic_gradient_descent(const OptimisticOptions& options);
+
+}  // namespace lisse::optim
