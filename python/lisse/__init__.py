@@ -38,6 +38,15 @@ from lisse._files.leaves import (
     tree_serialise_leaves,
 )
 from lisse._files.save import load, save
+from lisse._models.derivatives import (
+    filter_closure_convert,
+    filter_custom_jvp,
+    filter_custom_vjp,
+    filter_hessian,
+    filter_jacfwd,
+    filter_jacrev,
+    filter_jvp,
+)
 from lisse._models.filters import (
     apply_updates,
     combine,
@@ -48,14 +57,20 @@ from lisse._models.filters import (
     is_inexact_array_like,
     partition,
     tree_at,
+    tree_check,
     tree_equal,
+    tree_flatten_one_level,
 )
-from lisse._models.module import Module, field
+from lisse._models.module import AbstractClassVar, AbstractVar, Module, Partial, field
+from lisse._models.printing import tree_pformat, tree_pprint
+from lisse._models.selection import select, summary
 from lisse._models.transforms import (
     filter_checkpoint,
     filter_eval_shape,
     filter_grad,
     filter_jit,
+    filter_make_jaxpr,
+    filter_pure_callback,
     filter_value_and_grad,
     filter_vjp,
     filter_vmap,
@@ -77,8 +92,11 @@ jacobian = jacrev
 remat = checkpoint
 
 __all__ = [
+    "AbstractClassVar",
+    "AbstractVar",
     "Array",
     "Module",
+    "Partial",
     "ShapeDtypeStruct",
     "Stats",
     "ad_checkpoint",
@@ -106,9 +124,18 @@ __all__ = [
     "field",
     "filter",
     "filter_checkpoint",
+    "filter_closure_convert",
+    "filter_custom_jvp",
+    "filter_custom_vjp",
     "filter_eval_shape",
     "filter_grad",
+    "filter_hessian",
+    "filter_jacfwd",
+    "filter_jacrev",
     "filter_jit",
+    "filter_jvp",
+    "filter_make_jaxpr",
+    "filter_pure_callback",
     "filter_value_and_grad",
     "filter_vjp",
     "filter_vmap",
@@ -143,12 +170,18 @@ __all__ = [
     "remat",
     "save",
     "scipy",
+    "select",
     "stats",
+    "summary",
     "test_util",
     "tree",
     "tree_at",
+    "tree_check",
     "tree_deserialise_leaves",
     "tree_equal",
+    "tree_flatten_one_level",
+    "tree_pformat",
+    "tree_pprint",
     "tree_serialise_leaves",
     "tree_util",
     "typing",

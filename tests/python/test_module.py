@@ -177,3 +177,124 @@ def test_filter_vmap_makes_and_runs_an_ensemble():
 def test_filter_eval_shape_builds_a_model_without_its_weights():
     model = lisse.filter_eval_shape(Pair, 1.0)
     assert (model.units[0].weight, model.units[1].repeats) == (lisse.ShapeDtypeStruct((3,), np.float32), 2)
+
+
+class Scaler(lisse.Module):
+    factor: lisse.Array
+
+    def times(self, x, power=1):
+        """Scales x."""
+        return self.factor**power * x
+
+    def __call__(self, x):
+        return self.times(x)
+
+
+def test_a_bound_method_is_a_tree():
+    method = Scaler(jnp.array(3.0)).times
+    assert lisse.grad(lambda f: f(2.0))(method).__self__.factor == 2
+    assert lisse.jit(method, static_argnames="power")(2.0, 2) == 18
+    assert (method.__name__, method.__doc__, Scaler.times(method.__self__, 1.0)) == ("times", "Scales x.", 3)
+    assert lisse.grad(lambda f: f())(lisse.Partial(method, jnp.array(2.0), power=2)).func.__self__.factor == 12
+
+
+@pytest.mark.parametrize("transform", [lisse.filter_jit, lisse.filter_vmap, lisse.filter_checkpoint])
+def test_a_transformed_module_keeps_its_leaves(transform):
+    gradient = lisse.filter_grad(lambda f: f(jnp.ones(2)).sum())(transform(Scaler(jnp.array(3.0))))
+    assert lisse.tree.leaves(gradient) == [2]
+
+
+def test_filter_jit_of_new_weights_needs_no_new_trace():
+    x, first, second = jnp.ones(()), Scaler(jnp.array(3.0)), Scaler(jnp.array(4.0))
+    lisse.filter_jit(first.times)(x)
+    before = lisse.stats().traces
+    assert lisse.filter_jit(second.times)(x) == 4 and lisse.stats().traces == before
+
+
+def test_abstract_attributes_must_be_supplied():
+    class Base(lisse.Module, strict=True):
+        size: lisse.AbstractVar[int]
+        name: "lisse.AbstractClassVar[str]"
+
+    class Half(Base):
+        size: int
+
+    class Whole(Half):
+        name = "whole"
+
+    with pytest.raises(TypeError, match=r"Half is abstract, since it lacks \['name'\]"):
+        Half(1)
+    assert lisse.tree.leaves(Whole(1)) == [1]
+
+
+def test_looking_into_trees():
+    part = [jnp.ones(2)]
+    assert lisse.tree_flatten_one_level({"a": part, "b": None})[0] == [part, None]
+    assert lisse.tree_pformat({"a": part, "f": jnp.tanh}, width=20) == "{\n  'a': [float32[2]],\n  'f': tanh,\n}"
+    lisse.tree_check([part, list(part), (), (), None, None])
+    with pytest.raises(lisse.errors.TreeError, match=r"tree\[0\] and tree\[1\]\['x'\]"):
+        lisse.tree_check([part, {"x": part}])
+
+
+def test_filter_jvp_holds_the_rest_fixed():
+    x = jnp.array(2.0)
+    result, tangent = lisse.filter_jvp(lambda m, x, tag: (m(x), tag), (Scaler(x), x + 1, "a"), (None, x, None))
+    assert (result, tangent) == ((6, "a"), (4, None))
+
+
+def test_filter_jacobians_pass_over_all_but_floats():
+    def cube(pair, tag):
+        return pair[0] ** pair[1], tag
+
+    pair = jnp.array(2.0), jnp.array(3)
+    for jacobian in (lisse.filter_jacfwd, lisse.filter_jacrev):
+        assert jacobian(cube, has_aux=True)(pair, "a") == ((12, None), "a")
+    assert lisse.filter_hessian(cube, has_aux=True)(pair, "a") == (((12, None), None), "a")
+
+
+def test_filter_custom_jvp_gives_none_for_what_is_fixed():
+    @lisse.filter_custom_jvp
+    def apply(f, x, y, *, slope):
+        return f(x) + y, "tag"
+
+    @apply.def_jvp
+    def rule(primals, tangents, *, slope):
+        assert tangents[0] is None and tangents[2] is None
+        return apply(*primals, slope=slope), (slope * tangents[1], None)
+
+    x = jnp.array(1.0)
+    assert lisse.jit(lisse.grad(lambda v: apply(jnp.sin, v, x, slope=7)[0]))(x) == 7
+    with pytest.raises(lisse.errors.ValueError, match="keyword"):
+        lisse.grad(lambda v: apply(jnp.sin, x, x, slope=v)[0])(x)
+
+
+def test_a_custom_vjp_covers_a_converted_closure():
+    @lisse.filter_custom_vjp
+    def call(f, x, gain):
+        return f(x)
+
+    @call.def_fwd
+    def forward(perturbed, f, x, gain):
+        assert lisse.tree.leaves(perturbed) == [True]
+        return f(x), None
+
+    @call.def_bwd
+    def backward(residuals, cotangent, perturbed, f, x, gain):
+        return lisse.filter_grad(lambda f: gain * cotangent * f(x))(f)
+
+    x = jnp.array(3.0)
+    assert lisse.grad(lambda w: call(lisse.filter_closure_convert(lambda x: w * x, x), x, 10))(2.0) == 30
+    with pytest.raises(lisse.errors.ValueError, match="any argument but its first"):
+        lisse.grad(lambda v: call(jnp.sin, v, 1))(x)
+    with pytest.raises(lisse.errors.TreeError, match="converted for"):
+        lisse.filter_closure_convert(jnp.sin, x)(jnp.ones(2))
+
+
+def test_filter_pure_callback_and_graphs_take_any_leaves():
+    def run(x, f):
+        types = lisse.ShapeDtypeStruct((), "float32"), "tag"
+        return lisse.filter_pure_callback(lambda x, f: (f(np.asarray(x)), "tag"), x, f, result_shape_dtypes=types)
+
+    assert lisse.filter_jit(run)(jnp.array(4.0), np.sqrt) == (2, "tag")
+    text, types, rest = lisse.filter_make_jaxpr(lambda f, x: (f(x), "tag"))(jnp.sin, jnp.ones(2))
+    assert "sin" in text and types[0].shape == (2,) and rest == (None, "tag")

@@ -1,14 +1,16 @@
 """Choosing, replacing and comparing the leaves of trees."""
 
+import collections
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from lisse import _core, dtypes, tree
-from lisse._core import Array
+from lisse import _core, dtypes, tree, tree_util
+from lisse._core import Array, PyTreeDef
 from lisse._core import numpy as core
+from lisse._transforms.abstract import ShapeDtypeStruct
 from lisse.typing import PyTree
 
 IsLeaf = Callable[[Any], bool] | None
@@ -18,6 +20,11 @@ _NOT_GIVEN: Any = object()
 def is_array(element: Any) -> bool:
     """Whether it is an array of Lisse's or of NumPy's."""
     return isinstance(element, Array | np.ndarray | np.generic)
+
+
+def has_array_type(element: Any) -> bool:
+    """Whether it is an array, or stands for one."""
+    return is_array(element) or isinstance(element, ShapeDtypeStruct)
 
 
 def is_array_like(element: Any) -> bool:
@@ -105,8 +112,12 @@ def tree_at(
     )
     picked = where(marked)
 
+    everything: list[Any] = []
+    tree.leaves(marked, is_leaf=lambda node: bool(everything.append(node)))  # type: ignore[func-returns-value]
+    counts = collections.Counter(map(id, everything))
+
     def occurrences(node: Any) -> int:
-        return sum(found is node for found in tree.leaves(marked, is_leaf=lambda other: other is node))
+        return counts[id(node)]
 
     is_several = occurrences(picked) == 0 and isinstance(picked, tuple | list)
     nodes: Sequence[Any] = picked if is_several else [picked]
@@ -151,3 +162,29 @@ def tree_equal(*pytrees: PyTree, typematch: bool = False, rtol: float = 0.0, ato
                 is_loose = (rtol or atol) and is_inexact_array(x)
                 verdicts.append(core.allclose(x, y, rtol, atol) if is_loose else core.all(x == y))
     return functools.reduce(core.logical_and, verdicts) if verdicts else True
+
+
+def tree_flatten_one_level(pytree: PyTree) -> tuple[list[Any], PyTreeDef]:
+    """The children of the root, and the structure that puts them together again."""
+    is_root = iter([True])
+    return tree.flatten(pytree, is_leaf=lambda _: not next(is_root, False))
+
+
+def tree_check(pytree: PyTree) -> None:
+    """Raises a `TreeError` if a container stands in two places, which a transform would make into two copies.
+
+    Empty containers and tuples of plain values don't count. `nn.Shared` ties weights.
+    """
+    seen: dict[int, tuple[Any, str]] = {}
+
+    def visit(node: Any, path: str) -> None:
+        children, _ = tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
+        if not children or not children[0][0] or (type(node) is tuple and not any(map(is_array, tree.leaves(node)))):
+            return
+        if seen.setdefault(id(node), (node, path))[1] != path:
+            places = f"{seen[id(node)][1]} and {path}"
+            _core.fail("TreeError", f"one {type(node).__name__} stands at both {places}", "nn.Shared ties weights")
+        for step, child in children:
+            visit(child, path + tree_util.keystr(step))
+
+    visit(pytree, "tree")

@@ -3,14 +3,29 @@
 import abc
 import dataclasses
 import inspect
+import re
+import types
 from collections.abc import Callable
-from typing import Any, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar, dataclass_transform, get_origin
 
 from lisse import _core, errors, tree_util
-from lisse._models.filters import is_array, tree_equal
+from lisse._models.filters import tree_equal
+from lisse._models.printing import tree_pformat
 
-_WIDEST_LINE = 100
+_T = TypeVar("_T")
 _being_built: set[int] = set()
+
+if TYPE_CHECKING:
+    from typing import ClassVar as AbstractClassVar
+
+    AbstractVar = Annotated[_T, "abstract"]
+else:
+
+    class AbstractVar(Generic[_T]):
+        """Annotates an attribute that a subclass must supply: as a field, a property or an attribute of the class."""
+
+    class AbstractClassVar(Generic[_T]):
+        """Annotates an attribute that a subclass must supply as an attribute of the class."""
 
 
 def field(*, converter: Callable[[Any], Any] | None = None, static: bool = False, **kwargs: Any) -> Any:
@@ -55,16 +70,52 @@ def _finish(module: Any) -> None:
             setattr(module, each.name, converter(getattr(module, each.name)))
 
 
+def _is_abstract(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return re.match(r"(\w+\.)*Abstract(Class)?Var\[", annotation) is not None
+    return get_origin(annotation) in (AbstractVar, AbstractClassVar)
+
+
+def _make_dataclass(cls: Any) -> None:
+    annotations = inspect.get_annotations(cls)
+    abstract = {name for name, annotation in annotations.items() if _is_abstract(annotation)}
+    cls.__annotations__ = {name: annotation for name, annotation in annotations.items() if name not in abstract}
+    # An `__init__` that the user wrote is inherited, where a generated one is made again for the new fields.
+    cls._has_own_init = "__init__" in vars(cls) or getattr(cls, "_has_own_init", False)
+    dataclasses.dataclass(cls, init=not cls._has_own_init, eq=False, repr=False)
+    owed = abstract.union(*(getattr(base, "__abstractvars__", ()) for base in cls.__bases__))
+    cls.__abstractvars__ = frozenset(
+        name for name in owed if name not in cls.__dataclass_fields__ and not hasattr(cls, name)
+    )
+
+
+class _Method:
+    """A function of a module's class, which binds as a tree."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__, self.__doc__ = function, function.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Callable[..., Any]:
+        return self.__wrapped__ if instance is None else bind(self.__wrapped__, instance)
+
+
 @dataclass_transform(field_specifiers=(dataclasses.field, field))
 class _ModuleType(abc.ABCMeta):
     def __init__(cls: Any, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(name, bases, namespace, **kwargs)
-        # An `__init__` that the user wrote is inherited, where a generated one is made again for the new fields.
-        cls._has_own_init = "__init__" in namespace or getattr(cls, "_has_own_init", False)
-        dataclasses.dataclass(cls, init=not cls._has_own_init, eq=False, repr=False)
+        _make_dataclass(cls)
         _register(cls)
+        for key, value in namespace.items():
+            if inspect.isfunction(value) and not key.startswith("__") and key not in cls.__dataclass_fields__:
+                setattr(cls, key, _Method(value))
+
+    @property
+    def __signature__(cls: Any) -> inspect.Signature:
+        return inspect.signature(types.MethodType(cls.__init__, cls))
 
     def __call__(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if cls.__abstractvars__:
+            _core.fail("DTypeError", f"{cls.__name__} is abstract, since it lacks {sorted(cls.__abstractvars__)}")
         module: Any = object.__new__(cls)
         _being_built.add(id(module))
         try:
@@ -78,33 +129,17 @@ class _ModuleType(abc.ABCMeta):
         return module
 
 
-def _describe(value: Any, indent: str) -> str:
-    """Arrays by their types alone, on one line if that is short."""
-    if isinstance(value, Module):
-        ends = f"{type(value).__name__}(", ")"
-        items = [(f"{f.name}=", getattr(value, f.name, ...)) for f in dataclasses.fields(value) if f.repr]
-    elif type(value) is dict:
-        ends, items = ("{", "}"), [(f"{key!r}: ", item) for key, item in value.items()]
-    elif type(value) in (list, tuple):
-        ends = ("[", "]") if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
-        items = [("", item) for item in value]
-    elif is_array(value):
-        return f"{value.dtype}[{','.join(map(str, value.shape))}]"
-    else:
-        return value.__name__ if inspect.isroutine(value) else repr(value)
-    parts = [label + _describe(item, indent + "  ") for label, item in items]
-    line = ends[0] + ", ".join(parts) + ends[1]
-    if len(indent + line) <= _WIDEST_LINE and "\n" not in line:
-        return line
-    return ends[0] + "".join(f"\n{indent}  {part}," for part in parts) + f"\n{indent}{ends[1].lstrip(',')}"
-
-
 class Module(metaclass=_ModuleType):
     """A frozen dataclass that is a tree of its fields, so every transform takes it as it is.
 
     Fields can be set only in `__init__`; `tree_at` gives a changed copy. After that, each `__check_init__` of the class
     and its bases is called. Transforms leave the functions, strings and Python numbers inside a module static.
+    A bound method is a tree too.
     """
+
+    def __init_subclass__(cls, strict: object = False, **kwargs: Any) -> None:
+        """`strict` is accepted, and has no effect."""
+        super().__init_subclass__(**kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         cls: Any = type(self)
@@ -112,7 +147,7 @@ class Module(metaclass=_ModuleType):
             raise dataclasses.FrozenInstanceError(f"cannot set {cls.__name__}.{name}; tree_at gives a changed copy")
         if name not in cls.__dataclass_fields__:
             raise AttributeError(f"{cls.__name__} has no field {name!r}; declare it in the class, with its type")
-        if inspect.ismethod(value) and value.__self__ is self:
+        if isinstance(value, types.MethodType | BoundMethod) and value.__self__ is self:
             raise errors.ValueError(f"the field {cls.__name__}.{name} can't hold a method of its own module")
         super().__setattr__(name, value)
 
@@ -120,13 +155,55 @@ class Module(metaclass=_ModuleType):
         raise dataclasses.FrozenInstanceError(f"cannot delete {type(self).__name__}.{name}")
 
     def __repr__(self) -> str:
-        return _describe(self, "")
+        return tree_pformat(self)
 
     def __eq__(self, other: object) -> Any:
         return tree_equal(self, other)
 
     def __hash__(self) -> int:
         return hash(tuple(tree_util.tree_leaves(self)))
+
+
+class BoundMethod(Module):
+    """A method of a module. Its leaves are the module's, so a transform that is given one sees them."""
+
+    __func__: Callable[..., Any] = field(static=True)
+    __self__: Module
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("__name__", "__qualname__"):
+            raise AttributeError(f"a bound method has no attribute {name!r}")
+        return getattr(self.__func__, name)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(types.MethodType(self.__func__, self.__self__))
+
+
+def bind(function: Callable[..., Any], instance: Any) -> Callable[..., Any]:
+    """`function` as a method of `instance`."""
+    if not isinstance(instance, Module):
+        return types.MethodType(function, instance)
+    method = object.__new__(BoundMethod)
+    vars(method).update(__func__=function, __self__=instance, __doc__=function.__doc__)
+    return method
+
+
+class Partial(Module):
+    """`functools.partial` as a module. The function is a child too, so it may be a model."""
+
+    func: Callable[..., Any]
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def __init__(self, func: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
+        self.func, self.args, self.keywords = func, args, keywords
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.func(*self.args, *args, **self.keywords | kwargs)
 
 
 _core.keep_numbers_static_in(Module)

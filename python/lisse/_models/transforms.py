@@ -6,17 +6,18 @@ passing over integer arrays when they differentiate.
 
 import dataclasses
 import functools
-import types
 from collections.abc import Callable, Hashable
 from typing import Any, Literal
 
 from lisse import _core, tree, tree_util
-from lisse._models.filters import combine, is_array, is_inexact_array, partition
-from lisse._transforms.abstract import ShapeDtypeStruct, eval_shape
+from lisse._models.filters import combine, has_array_type, is_array, is_inexact_array, partition
+from lisse._models.module import Module, bind, field
+from lisse._transforms.abstract import eval_shape, make_graph
 from lisse._transforms.autodiff import value_and_grad, vjp
 from lisse._transforms.batching import vmap
+from lisse._transforms.callbacks import pure_callback
 from lisse._transforms.checkpoint import checkpoint
-from lisse._transforms.common import named_after, parameters_of, require_callable
+from lisse._transforms.common import name_of, named_after, parameters_of, require_callable
 from lisse._transforms.jit import jit
 from lisse.typing import PyTree
 
@@ -35,13 +36,12 @@ tree_util.register_pytree_node(
 )
 
 
-def _hidden(pytree: PyTree) -> PyTree:
-    return tree.map(
-        lambda leaf: leaf if is_array(leaf) or isinstance(leaf, ShapeDtypeStruct) else _Static(leaf), pytree
-    )
+def hidden(pytree: PyTree) -> PyTree:
+    """The tree with only its arrays as leaves. `revealed` undoes it."""
+    return tree.map(lambda leaf: leaf if has_array_type(leaf) else _Static(leaf), pytree)
 
 
-def _revealed(pytree: PyTree) -> PyTree:
+def revealed(pytree: PyTree) -> PyTree:
     return tree.map(
         lambda leaf: leaf.value if isinstance(leaf, _Static) else leaf,
         pytree,
@@ -49,13 +49,14 @@ def _revealed(pytree: PyTree) -> PyTree:
     )
 
 
-def _on_hidden(fun: Function) -> Function:
+def on_hidden(fun: Function) -> Function:
     """`fun`, between trees in which only the arrays are leaves."""
 
     def call(first: PyTree, rest: PyTree, kwargs: PyTree) -> PyTree:
-        first, rest, kwargs = _revealed((first, rest, kwargs))
-        return _hidden(fun(*first, *rest, **kwargs))
+        first, rest, kwargs = revealed((first, rest, kwargs))
+        return hidden(fun(*first, *rest, **kwargs))
 
+    call.__name__ = call.__qualname__ = name_of(fun)
     return call
 
 
@@ -67,41 +68,113 @@ class _Filtered:
         self._transformed = transformed
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _revealed(self._transformed(*_hidden((args[:1], args[1:], kwargs))))
+        return revealed(self._transformed(*hidden((args[:1], args[1:], kwargs))))
 
     def __get__(self, instance: object, owner: type | None = None) -> Function:
-        return self if instance is None else types.MethodType(self, instance)
+        return self if instance is None else bind(self, instance)
 
 
-def filter_jit(fun: Function | None = None, *, donate: Literal["none", "all", "all-except-first"] = "none") -> Any:
-    """`jit`, with everything but arrays static. Without `fun`, this gives a decorator."""
+class _Transformed(Module):
+    """A transformed module. It is a module too, so that its weights are still leaves of a model that holds it."""
+
+    fun: Function
+    transform: Function = field(static=True)
+    options: tuple[tuple[Any, ...], dict[str, Any]] = field(static=True)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.transform(functools.partial(self.fun), *self.options[0], **self.options[1])(*args, **kwargs)
+
+
+def keeping_modules(transform: Function) -> Function:
+    """Makes a transform give a module when it is given one, and a decorator when it is given no function."""
+
+    @functools.wraps(transform)
+    def apply(fun: Function | None = None, *args: Any, **options: Any) -> Any:
+        if fun is None:
+            return functools.partial(apply, **options)
+        return (
+            _Transformed(fun, transform, (args, options))
+            if isinstance(fun, Module)
+            else transform(fun, *args, **options)
+        )
+
+    return apply
+
+
+@functools.cache
+def _jit_for_modules(donated: tuple[int, ...]) -> Function:
+    def module(first: PyTree, rest: PyTree, kwargs: PyTree, fun: PyTree) -> PyTree:
+        return on_hidden(revealed(fun))(first, rest, kwargs)
+
+    return jit(module, donate_argnums=donated)
+
+
+class _Jitted(Module):
+    """All of these share one cache, in which the weights are arguments, so new weights need no new trace."""
+
+    fun: Function
+    donated: tuple[int, ...] = field(static=True)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return revealed(_jit_for_modules(self.donated)(*hidden((args[:1], args[1:], kwargs, self.fun))))
+
+
+def filter_jit(
+    fun: Function | None = None,
+    *,
+    donate: Literal["none", "all", "all-except-first", "warn", "warn-except-first"] = "none",
+) -> Any:
+    """`jit`, with everything but arrays static. Without `fun`, this gives a decorator. "warn" donates as "all" does."""
     if fun is None:
         return functools.partial(filter_jit, donate=donate)
     require_callable(fun, "filter_jit")
-    donated = {"none": (), "all": (0, 1, 2), "all-except-first": (1, 2)}.get(donate)
+    donated = {"none": (), "all": (0, 1, 2), "all-except-first": (1, 2)}.get(str(donate).replace("warn", "all"))
     if donated is None:
         _core.fail("ValueError", f"donate must be 'none', 'all' or 'all-except-first', not {donate!r}")
-    call = _on_hidden(fun)
-    call.__name__ = call.__qualname__ = getattr(fun, "__name__", type(fun).__name__)
-    return _Filtered(fun, jit(call, donate_argnums=donated))
+    if isinstance(fun, Module):
+        return _Jitted(fun, donated)
+    return _Filtered(fun, jit(on_hidden(fun), donate_argnums=donated))
 
 
-def filter_checkpoint(fun: Function | None = None, **options: Any) -> Any:
+@keeping_modules
+def filter_checkpoint(fun: Function, **options: Any) -> Any:
     """`checkpoint`, with everything but arrays static."""
-    if fun is None:
-        return functools.partial(filter_checkpoint, **options)
-    return _Filtered(fun, checkpoint(_on_hidden(fun), **options))
+    return _Filtered(fun, checkpoint(on_hidden(fun), **options))
 
 
 def filter_eval_shape(fun: Function, /, *args: Any, **kwargs: Any) -> PyTree:
     """`eval_shape`, with everything but arrays and `ShapeDtypeStruct`s static."""
-    return _revealed(eval_shape(_on_hidden(fun), *_hidden(((), args, kwargs))))
+    return revealed(eval_shape(on_hidden(fun), *hidden(((), args, kwargs))))
 
 
-def filter_value_and_grad(fun: Function | None = None, *, has_aux: bool = False) -> Any:
+def filter_make_jaxpr(fun: Function) -> Callable[..., tuple[str, PyTree, PyTree]]:
+    """`make_graph`, with all but arrays static. It gives the text, the result's types, and the rest of the result."""
+    require_callable(fun, "filter_make_jaxpr")
+
+    def traced(*args: Any, **kwargs: Any) -> tuple[str, PyTree, PyTree]:
+        text = make_graph(on_hidden(fun))(*hidden(((), args, kwargs)))
+        return text, *partition(filter_eval_shape(fun, *args, **kwargs), has_array_type)
+
+    return named_after(fun, traced)
+
+
+def filter_pure_callback(
+    callback: Function, /, *args: Any, result_shape_dtypes: PyTree, vmap_method: str | None = None, **kwargs: Any
+) -> PyTree:
+    """`pure_callback`, whose arguments and result may hold anything. Only the result's arrays come from the call."""
+    types, rest = partition(result_shape_dtypes, has_array_type)
+    arguments = hidden((args, kwargs))
+
+    def on_values(arguments: PyTree) -> PyTree:
+        args, kwargs = revealed(arguments)
+        return partition(callback(*args, **kwargs), is_array)[0]
+
+    return combine(pure_callback(named_after(callback, on_values), types, arguments, vmap_method=vmap_method), rest)
+
+
+@keeping_modules
+def filter_value_and_grad(fun: Function, *, has_aux: bool = False) -> Any:
     """`value_and_grad` by the float arrays in the first argument. The gradient has None for its other leaves."""
-    if fun is None:
-        return functools.partial(filter_value_and_grad, has_aux=has_aux)
     require_callable(fun, "filter_grad")
 
     def both(model: PyTree, /, *args: Any, **kwargs: Any) -> tuple[Any, PyTree]:
@@ -110,18 +183,17 @@ def filter_value_and_grad(fun: Function | None = None, *, has_aux: bool = False)
         def of_varied(varied: PyTree) -> Any:
             result = fun(combine(varied, fixed), *args, **kwargs)
             is_pair = has_aux and isinstance(result, tuple | list) and len(result) == 2
-            return (result[0], _hidden(result[1])) if is_pair else result
+            return (result[0], hidden(result[1])) if is_pair else result
 
         value, gradient = value_and_grad(of_varied, has_aux=has_aux)(varied)
-        return _revealed(value), gradient
+        return revealed(value), gradient
 
     return named_after(fun, both)
 
 
-def filter_grad(fun: Function | None = None, *, has_aux: bool = False) -> Any:
+@keeping_modules
+def filter_grad(fun: Function, *, has_aux: bool = False) -> Any:
     """As `filter_value_and_grad`, but it gives the gradient, or `(gradient, aux)`."""
-    if fun is None:
-        return functools.partial(filter_grad, has_aux=has_aux)
     both = filter_value_and_grad(fun, has_aux=has_aux)
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
@@ -139,10 +211,10 @@ def filter_vjp(fun: Function, *primals: PyTree, has_aux: bool = False) -> tuple[
         returned = fun(*combine(varied, fixed))
         result, aux = returned if has_aux else (returned, None)
         floats, rest = partition(result, is_inexact_array)
-        return floats, _hidden((rest, aux))
+        return floats, hidden((rest, aux))
 
-    floats, pull_back, hidden = vjp(of_varied, *varied, has_aux=True)
-    rest, aux = _revealed(hidden)
+    floats, pull_back, others = vjp(of_varied, *varied, has_aux=True)
+    rest, aux = revealed(others)
     return (combine(floats, rest), pull_back, aux) if has_aux else (combine(floats, rest), pull_back)
 
 
@@ -156,22 +228,23 @@ class if_array:
         return self.axis if is_array(leaf) else None
 
 
-def _axis_of_each(specs: PyTree, pytree: PyTree) -> list[Any]:
-    """An axis for each leaf, from a prefix tree of axes, Nones and functions of a leaf."""
-    axes: list[Any] = []
+def for_each_leaf(specs: PyTree, pytree: PyTree) -> list[Any]:
+    """A value for each leaf, from a prefix tree of values, Nones and functions of a leaf."""
+    values: list[Any] = []
 
     def add(spec: Any, subtree: PyTree) -> None:
-        axes.extend(spec(leaf) if callable(spec) else spec for leaf in tree.leaves(subtree))
+        values.extend(spec(leaf) if callable(spec) else spec for leaf in tree.leaves(subtree))
 
     tree.map(add, specs, pytree, is_leaf=lambda node: node is None)
-    return axes
+    return values
 
 
 _LEADING = if_array(0)
 
 
+@keeping_modules
 def filter_vmap(
-    fun: Function | None = None,
+    fun: Function,
     *,
     in_axes: PyTree = _LEADING,
     out_axes: PyTree = _LEADING,
@@ -182,30 +255,26 @@ def filter_vmap(
 
     `in_axes` may be a dict from the names of parameters; those that it leaves out get the default.
     """
-    if fun is None:
-        return functools.partial(
-            filter_vmap, in_axes=in_axes, out_axes=out_axes, axis_name=axis_name, axis_size=axis_size
-        )
     require_callable(fun, "filter_vmap")
 
     def mapped(*args: Any) -> PyTree:
         specs = _by_position(fun, in_axes, len(args)) if isinstance(in_axes, dict) else in_axes
         leaves, structure = tree.flatten(args)
-        axes = _axis_of_each(tuple(specs) if isinstance(specs, list) else specs, args)
+        axes = for_each_leaf(tuple(specs) if isinstance(specs, list) else specs, args)
         moved = {i: axis for i, axis in enumerate(axes) if axis is not None}
 
         # The results are grouped by axis, which is known only once the function has run.
         def call(examples: dict[int, Any]) -> tuple[PyTree, PyTree, PyTree]:
             result = fun(*tree.unflatten(structure, [examples.get(i, leaf) for i, leaf in enumerate(leaves)]))
-            outputs, wanted = tree.leaves(result), _axis_of_each(out_axes, result)
+            outputs, wanted = tree.leaves(result), for_each_leaf(out_axes, result)
             stacked = {i: x for i, x in enumerate(outputs) if wanted[i] is not None}
             shared = {i: x for i, x in enumerate(outputs) if wanted[i] is None}
-            return stacked, _hidden(shared), _Static((tree.structure(result), tuple(wanted)))
+            return stacked, hidden(shared), _Static((tree.structure(result), tuple(wanted)))
 
         transformed = vmap(call, in_axes=(moved,), out_axes=(0, None, None), axis_name=axis_name, axis_size=axis_size)
         stacked, shared, layout = transformed({i: leaves[i] for i in moved})
         result_structure, wanted = layout.value
-        outputs = _revealed(shared) | {i: _core.numpy.moveaxis(x, 0, wanted[i]) for i, x in stacked.items()}
+        outputs = revealed(shared) | {i: _core.numpy.moveaxis(x, 0, wanted[i]) for i, x in stacked.items()}
         return tree.unflatten(result_structure, [outputs[i] for i in range(len(wanted))])
 
     return named_after(fun, mapped)
