@@ -50,10 +50,8 @@ LAYERS = {
     "image": ["image"],
     "random": ["random"],
     "nn": ["layers", "model", "nn"],
-    "io": ["io", "save"],
-    "nn": ["nn"],
     "optim": ["optim"],
-    "io": ["io"],
+    "io": ["io", "save"],
     "util": ["test_util", "tree_util"],
 }
 ORDER = list(LAYERS)
