@@ -21,7 +21,7 @@ LAYERS = {
         "stats",
         "tree_def",
     ],
-    "runtime": [],
+    "runtime": ["performance"],
     "loops": [],
     "ir": ["array"],
     "primitives": ["lax", "operators"],

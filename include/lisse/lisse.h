@@ -29,6 +29,7 @@
 #include "lisse/operation.h"
 #include "lisse/ops.h"
 #include "lisse/optim.h"
+#include "lisse/performance.h"
 #include "lisse/profile.h"
 #include "lisse/random.h"
 #include "lisse/save.h"

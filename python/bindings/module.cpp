@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "bind.h"
 #include "lisse/config.h"
+#include "lisse/performance.h"
 #include "lisse/stats.h"
 #include "setup.h"
 
@@ -36,6 +37,10 @@ const Registration registration("", [](Scope& m) {
   m.def("fail", "(kind: str, summary: str, hint: str = '') -> NoReturn",
         "Raises the error of lisse.errors that `kind` names, with the user's line.", fail);
   m.def("stats", "() -> dict[str, int]", "The fields of lisse.Stats.", read_stats);
+  m.def("packed_bytes", "() -> int", "The memory held by second, packed copies of weights.", packed_bytes);
+  m.def("packed_bytes_limit", "() -> int", "The bound on packed_bytes().", config::packed_bytes_limit);
+  m.def("set_packed_bytes_limit", "(bytes: int) -> None", "Sets the bound on packed_bytes().",
+        config::set_packed_bytes_limit);
   m.def("enable_x64", "() -> bool", "Whether the default dtypes are 64 bits wide.", config::enable_x64);
   m.def("set_enable_x64", "(enabled: bool) -> None", "Sets the width of the default dtypes.", config::set_enable_x64);
   m.def("jax_indexing", "() -> bool", "Whether an index out of range follows JAX's silent rules.",

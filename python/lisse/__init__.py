@@ -28,7 +28,7 @@ from lisse import (
     tree_util,
     typing,
 )
-from lisse._core import Array
+from lisse._core import Array, packed_bytes
 from lisse._data import block_until_ready, device_get, device_put
 from lisse._debug.profile import profile
 from lisse._files.leaves import (

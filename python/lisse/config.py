@@ -4,6 +4,7 @@
 - `disable_jit`: whether jitted functions, loops and branches run as plain Python.
 - `explain_cache_misses`: whether the logger "lisse" is told why a jitted function is traced again.
 - `index_mode`: "error" raises IndexError for an index out of range; "jax" clamps reads and drops writes.
+- `packed_bytes_limit`: the most memory for second, packed copies of weights; 0 turns them off.
 
 A setting that is True or False may have `jax_` before its name.
 """
@@ -24,7 +25,8 @@ _FLAGS: dict[str, tuple[Callable[[], bool], Callable[[bool], None]]] = {
 
 
 def _unknown(name: str) -> str:
-    return f"there is no setting {name!r}; the settings are {', '.join(map(repr, _FLAGS))} and 'index_mode'"
+    names = ", ".join(map(repr, [*_FLAGS, "index_mode", "packed_bytes_limit"]))
+    return f"there is no setting {name!r}; the settings are {names}"
 
 
 def update(name: str, val: Any) -> None:
@@ -37,6 +39,8 @@ def update(name: str, val: Any) -> None:
         if val not in ("error", "jax"):
             _core.fail("ValueError", f"index_mode must be 'error' or 'jax', not {val!r}")
         _core.set_jax_indexing(val == "jax")
+    elif name == "packed_bytes_limit":
+        _core.set_packed_bytes_limit(val)
     else:
         raise AttributeError(_unknown(name))
 
@@ -47,6 +51,8 @@ def read(name: str) -> Any:
         return flag[0]()
     if name == "index_mode":
         return "jax" if _core.jax_indexing() else "error"
+    if name == "packed_bytes_limit":
+        return _core.packed_bytes_limit()
     raise AttributeError(_unknown(name))
 
 

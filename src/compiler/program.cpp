@@ -18,19 +18,33 @@ bool kernel_can_overwrite(const Kernel& kernel, const std::vector<TensorId>& arr
 
 std::string tensor_text(TensorId tensor) { return fmt::format("t{}", tensor); }
 
+std::string describe(const Walk& walk) {
+  return walk.is_even() ? fmt::format("stride {}", walk.stride())
+                        : fmt::format("{} at strides {}", walk.extents(), walk.strides());
+}
+
 struct DescribeLaunch {
   std::string operator()(const LoopLaunch& loops) const {
-    return fmt::format("loops, {} task(s): {}\n{}", loops.grid.tasks(), buffers(0, 0), to_string(loops.kernel));
+    return fmt::format("loops, {} task(s): {}\n{}", loops.grid.tasks(), buffers(0, arrays.size(), 0),
+                       to_string(loops.kernel));
   }
   std::string operator()(const MatmulLaunch& matmul) const {
     const MatmulShape& shape = matmul.shape;
-    const auto operand = [&](int number, const MatrixView& view) {
-      return fmt::format("t{} (free stride {}, depth stride {})", arrays[number], view.free_stride, view.depth_stride);
+    const auto operand = [&](size_t array, const MatrixView& view, bool is_produced) {
+      if (is_produced) return std::string("a producer");
+      return fmt::format("t{} (free {}, depth {})", arrays[array], describe(view.free), describe(view.depth));
     };
-    const std::string text = fmt::format("matmul {} x {} x {}, batch {}: {} by {}", shape.rows, shape.depth,
-                                         shape.columns, shape.batch, operand(0, shape.lhs), operand(1, shape.rhs));
-    if (!matmul.epilogue) return fmt::format("{} into t{}\n", text, arrays[2]);
-    return fmt::format("{}\n  epilogue: b0=product {}\n{}", text, buffers(2, 1), to_string(*matmul.epilogue));
+    std::string text = fmt::format("matmul {} x {} x {}, batch {}: {} by {}", shape.rows, shape.depth, shape.columns,
+                                   shape.batch, operand(0, shape.lhs, matmul.lhs_producer.has_value()),
+                                   operand(matmul.rhs_array, shape.rhs, matmul.rhs_producer.has_value()));
+    text += matmul.epilogue ? "\n" : fmt::format(" into t{}\n", arrays[matmul.result_array]);
+    const auto add = [&](const char* role, const std::optional<Kernel>& kernel, size_t first, size_t end) {
+      if (kernel) text += fmt::format("  {} {}\n{}", role, buffers(first, end, 1), to_string(*kernel));
+    };
+    add("producer: b0=lhs", matmul.lhs_producer, 0, matmul.rhs_array);
+    add("producer: b0=rhs", matmul.rhs_producer, matmul.rhs_array, matmul.result_array);
+    add("epilogue: b0=product", matmul.epilogue, matmul.result_array, arrays.size());
+    return text;
   }
   std::string operator()(const CopyLaunch& /*copy*/) const {
     return fmt::format("copy t{} to t{}\n", arrays[1], arrays[0]);
@@ -39,8 +53,8 @@ struct DescribeLaunch {
     return fmt::format("{}: {}\n", host.name, join(arrays, " ", tensor_text));
   }
 
-  std::string buffers(size_t first_array, size_t number) const {
-    return join(Span(arrays).from(first_array), " ",
+  std::string buffers(size_t first, size_t end, size_t number) const {
+    return join(Span(arrays).first(end).from(first), " ",
                 [&](TensorId tensor) { return fmt::format("b{}=t{}", number++, tensor); });
   }
 
@@ -53,8 +67,9 @@ bool Launch::can_overwrite(TensorId read, TensorId written) const {
   if (const auto* loops = std::get_if<LoopLaunch>(&work))
     return kernel_can_overwrite(loops->kernel, arrays, 0, read, written);
   if (const auto* matmul = std::get_if<MatmulLaunch>(&work)) {
-    return matmul->epilogue && read != arrays[0] && read != arrays[1] &&
-           kernel_can_overwrite(*matmul->epilogue, arrays, 1, read, written);
+    const auto operands = Span(arrays).first(matmul->result_array);
+    return matmul->epilogue && std::count(operands.begin(), operands.end(), read) == 0 &&
+           kernel_can_overwrite(*matmul->epilogue, arrays, static_cast<int>(matmul->result_array) - 1, read, written);
   }
   if (const auto* host = std::get_if<HostLaunch>(&work)) {
     const auto is_pair = [&](const auto& pair) { return arrays[pair.first] == read && arrays[pair.second] == written; };

@@ -12,6 +12,7 @@ namespace lisse {
 
 struct Node;
 using TensorId = int32_t;
+inline constexpr TensorId kNoTensor = -1;
 
 struct Tensor {
   ArrayType type;
@@ -24,12 +25,14 @@ struct LoopLaunch {
   TaskGrid grid;
 };
 
-// The arrays are the lhs, the rhs, and then the result, or the epilogue's buffers from number 1 on.
+// The arrays are those of the lhs, those of the rhs, and then the result or the epilogue's. Buffer 0 of each kernel is
+// a block of its matrix, and the others are those arrays.
 struct MatmulLaunch {
   DType dtype;
   MatmulShape shape;
   MatmulBlocking blocking;
-  std::optional<Kernel> epilogue;  // its buffer 0 is the product
+  size_t rhs_array = 1, result_array = 2;
+  std::optional<Kernel> lhs_producer{}, rhs_producer{}, epilogue{};
 };
 
 // From array 1 to array 0. It costs nothing if the memory plan puts both in one place.

@@ -81,7 +81,7 @@ class Iota final : public Primitive {
 
 // Puts operand 1, a scalar, before, after and between the elements of operand 0. Under vmap there is a scalar for
 // each position along the leading axes.
-class Pad final : public Primitive {
+class Pad final : public Primitive, public Permutable {
  public:
   Pad(Ints low, Ints high, Ints interior)
       : low_(std::move(low)), high_(std::move(high)), interior_(std::move(interior)) {}
@@ -135,6 +135,9 @@ class Pad final : public Primitive {
 
   Op batched(Dim /*size*/) const override {
     return make_op<Pad>(joined(Ints{0}, low_), joined(Ints{0}, high_), joined(Ints{0}, interior_));
+  }
+  Op permuted(const Axes& order) const override {
+    return make_op<Pad>(pick(low_, order), pick(high_, order), pick(interior_, order));
   }
 
   Lowering lowering() const override { return Lowering::kPointwise; }

@@ -1,11 +1,11 @@
 // Operations that choose each element by its position: iota, pad and concatenate.
 #pragma once
 
-#include "ir/primitive.h"
+#include "primitives/views.h"
 
 namespace lisse {
 
-class Concatenate final : public Primitive {
+class Concatenate final : public Primitive, public Permutable {
  public:
   explicit Concatenate(int64_t axis) : axis_(axis) {}
   int64_t axis() const { return axis_; }
@@ -17,6 +17,7 @@ class Concatenate final : public Primitive {
   bool is_linear() const override { return true; }
   Arrays transpose(Inputs cotangents, Inputs known, Types in) const override;
   Op batched(Dim /*size*/) const override { return make_op<Concatenate>(axis_ + 1); }
+  Op permuted(const Axes& order) const override { return make_op<Concatenate>(order.index_of(axis_)); }
   Lowering lowering() const override { return Lowering::kPointwise; }
   int cost() const override { return 6; }
   Expr lower(LoopBuilder& loops, Operands in, const Index& at, int result) const override;

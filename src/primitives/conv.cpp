@@ -1,7 +1,7 @@
 // Convolution. Both its gradients are convolutions, and its groups are what vmap maps over.
 
+#include "primitives/conv_expansion.h"
 #include "primitives/rules.h"
-#include "primitives/sliding.h"
 
 namespace lisse {
 namespace {
@@ -101,22 +101,8 @@ class Conv final : public WindowPrimitive {
     return Batched{{unfold_from(result, axis, size, mapped[0] ? in[0].dim(axis + 1) : in[1].dim(axis))}, {true}};
   }
 
-  // A matrix product of the windows and the kernel. Channels go last, so that a window is a few runs of memory.
-  Array expand(Inputs in) const override {
-    std::vector<lax::Padding> padding(in[0].ndim());
-    for (int64_t d = 0; d < rank(); ++d)
-      padding[2 + d] = {geometry_.low[d], geometry_.high[d], geometry_.input_dilation[d] - 1};
-    Array patches = lax::pad(move_axis(in[0], 2, in[0].ndim() - 1), Array::scalar(0, {in[0].dtype()}), padding);
-    Axes summed;
-    for (int64_t d = 0; d < rank(); ++d) {
-      summed.push_back(2 + 2 * d);
-      patches = slide(patches, summed.back(), windows(in[1].type(), d));
-    }
-    summed.push_back(patches.ndim() - 1);
-    const Array product =
-        lax::dot_general(patches, in[1], {summed, joined(axis_range(kFirstSpatial, in[1].ndim()), {2}), {1}, {0}});
-    return lax::transpose(product, joined(Axes{1, 0, product.ndim() - 1}, axis_range(2, product.ndim() - 1)));
-  }
+  Array expand(Inputs in) const override { return expand_conv(in[0], in[1], geometry_); }
+  bool chooses_layout() const override { return true; }
 
  private:
   int64_t rank() const { return std::ssize(geometry_.strides); }

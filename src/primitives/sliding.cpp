@@ -29,39 +29,6 @@ DimRule sliding_rule(const ArrayType& x, int64_t axis, const Sliding& windows, b
   return rule.result(factors);
 }
 
-class Slide final : public View {
- public:
-  Slide(int64_t axis, const Sliding& windows) : axis_(axis), windows_(windows) {}
-
-  std::string_view name() const override { return "slide"; }
-  Attributes attributes() const override { return attributes_of(axis_, windows_); }
-  DimRule dims(Types in) const override { return sliding_rule(in[0], axis_, windows_, true); }
-
-  // Each element gets the sum over the windows that hold it. The axes before `axis_` are a batch.
-  Arrays transpose(Inputs cotangents, Inputs /*known*/, Types in) const override {
-    const Shape& shape = cotangents[0].shape();
-    if (shape.contains(0)) return {Array()};
-    const Shape places(shape.begin(), shape.begin() + axis_ + 2);
-    const Array starts = lax::broadcasted_iota(int64, places, axis_) * windows_.dilation +
-                         lax::broadcasted_iota(int64, places, axis_ + 1) * windows_.stride;
-    return {scatter(zeros_of(in[0]), {starts}, lax::expand_dims(cotangents[0], {axis_ + 2}), {{axis_}, {1}, axis_},
-                    ScalarOp::kAdd)};
-  }
-
-  Op batched(Dim /*size*/) const override { return make_op<Slide>(axis_ + 1, windows_); }
-
-  Expr lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int /*result*/) const override {
-    Index source = at;
-    source[axis_ + 1] = at[axis_] * windows_.dilation + at[axis_ + 1] * windows_.stride;
-    source.erase(source.begin() + axis_);
-    return in[0].load(source);
-  }
-
- private:
-  int64_t axis_;
-  Sliding windows_;
-};
-
 // The greatest or least of each window. It differs from a reduction of a slide only in its derivative.
 class WindowExtreme final : public WindowPrimitive {
  public:
@@ -102,6 +69,71 @@ const RegisterPrimitives kRegistered({
 });
 
 }  // namespace
+
+Attributes Slide::attributes() const { return attributes_of(axis_, windows_); }
+
+DimRule Slide::dims(Types in) const { return sliding_rule(in[0], axis_, windows_, true); }
+
+// Each element gets the sum over the windows that hold it.
+Arrays Slide::transpose(Inputs cotangents, Inputs /*known*/, Types in) const {
+  constexpr int64_t kMostSummedPlaces = 8;
+  const Array& cotangent = cotangents[0];
+  const Shape& shape = cotangent.shape();
+  if (shape.contains(0)) return {Array()};
+  const int64_t length = in[0].shape[axis_].value(), count = shape[axis_ + 1].value();
+  const auto placed = [&](const Array& x, int64_t start, int64_t step) {
+    std::vector<lax::Padding> padding(x.ndim());
+    padding[axis_] = {start, length - start - Sliding{x.dim(axis_).value(), 1, step}.span(), step - 1};
+    return lax::pad(x, 0, padding);
+  };
+  if (windows_.stride == windows_.size && windows_.dilation == 1) {
+    Shape tiled = in[0].shape;
+    tiled[axis_] = count * windows_.size;
+    return {placed(lax::reshape(move_axis(cotangent, axis_, axis_ + 1), tiled), 0, 1)};
+  }
+  if (windows_.size <= kMostSummedPlaces) {
+    Array total;
+    int64_t place = 0;
+    for (const Array& part : slices_along(cotangent, {axis_}))
+      total = add_tangents(total, placed(part, place++ * windows_.dilation, windows_.stride));
+    return {total};
+  }
+  // The axes before `axis_` are a batch.
+  const Shape places(shape.begin(), shape.begin() + axis_ + 2);
+  const Array starts = lax::broadcasted_iota(int64, places, axis_) * windows_.dilation +
+                       lax::broadcasted_iota(int64, places, axis_ + 1) * windows_.stride;
+  return {scatter(zeros_of(in[0]), {starts}, lax::expand_dims(cotangent, {axis_ + 2}), {{axis_}, {1}, axis_},
+                  ScalarOp::kAdd)};
+}
+
+Expr Slide::lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int /*result*/) const {
+  Index source = at;
+  source[axis_ + 1] = at[axis_] * windows_.dilation + at[axis_ + 1] * windows_.stride;
+  source.erase(source.begin() + axis_);
+  return in[0].load(source);
+}
+
+Array every(const Array& x, int64_t axis, int64_t start, int64_t count, int64_t step) {
+  Shape starts(x.ndim(), 0), limits = x.shape();
+  Ints strides(x.ndim(), 1);
+  starts[axis] = start;
+  limits[axis] = start + (count - 1) * step + 1;
+  strides[axis] = step;
+  return lax::slice(x, starts, limits, strides);
+}
+
+Arrays slices_along(const Array& x, const Axes& axes) {
+  Arrays slices{x};
+  for (const int64_t axis : axes) {
+    Arrays finer;
+    for (const Array& slice : slices) {
+      for (int64_t i = 0; i < slice.dim(axis).value(); ++i) finer.push_back(every(slice, axis, i, 1));
+    }
+    slices = std::move(finer);
+  }
+  for (Array& slice : slices) slice = lax::squeeze(slice, axes);
+  return slices;
+}
 
 Array slide(const Array& x, int64_t axis, const Sliding& windows) {
   return make_op<Slide>(axis, windows)->bind_one({x});

@@ -1,8 +1,8 @@
 // Operations on windows that slide along an axis: pooling and convolution.
 #pragma once
 
-#include "ir/primitive.h"
 #include "loops/scalar_op.h"
+#include "primitives/views.h"
 
 namespace lisse {
 
@@ -18,6 +18,29 @@ struct Sliding {
 // A view in which `axis` becomes two: the place in a window, and then which window.
 Array slide(const Array& x, int64_t axis, const Sliding& windows);
 
+class Slide final : public View {
+ public:
+  Slide(int64_t axis, const Sliding& windows) : axis_(axis), windows_(windows) {}
+  int64_t axis() const { return axis_; }
+  const Sliding& windows() const { return windows_; }
+
+  std::string_view name() const override { return "slide"; }
+  Attributes attributes() const override;
+  DimRule dims(Types in) const override;
+  Arrays transpose(Inputs cotangents, Inputs known, Types in) const override;
+  Op batched(Dim /*size*/) const override { return make_op<Slide>(axis_ + 1, windows_); }
+  Expr lower(LoopBuilder& loops, Operands in, const Index& at, int result) const override;
+
+ private:
+  int64_t axis_;
+  Sliding windows_;
+};
+
+// `count` elements of one axis, `step` apart.
+Array every(const Array& x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+// A slice for each position along these axes, in row-major order, and without them.
+Arrays slices_along(const Array& x, const Axes& axes);
+
 // Combines the elements of each window along `axis`. Of equal extremes, the first has the whole derivative.
 Array reduce_windows(ScalarOp op, const Array& x, int64_t axis, const Sliding& windows);
 
@@ -26,6 +49,8 @@ class WindowPrimitive : public Primitive {
  public:
   Lowering lowering() const final { return Lowering::kInlined; }
   virtual Array expand(Inputs in) const = 0;
+  // Whether the transposes that expand() writes must stay where they are.
+  virtual bool chooses_layout() const { return false; }
 };
 
 // For each spatial axis. The input is spread out by `input_dilation` and then padded.

@@ -97,7 +97,7 @@ Expr Transpose::lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int 
 namespace {
 
 // Takes `sizes` elements along each axis, `strides` apart.
-class Slice final : public View {
+class Slice final : public View, public Permutable {
  public:
   Slice(Shape starts, Shape sizes, Ints strides)
       : starts_(std::move(starts)), sizes_(std::move(sizes)), strides_(std::move(strides)) {}
@@ -137,6 +137,9 @@ class Slice final : public View {
   Op batched(Dim size) const override {
     return make_op<Slice>(with_leading(0, starts_), with_leading(size, sizes_), joined(Ints{1}, strides_));
   }
+  Op permuted(const Axes& order) const override {
+    return make_op<Slice>(pick(starts_, order), pick(sizes_, order), pick(strides_, order));
+  }
 
   Expr lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int /*result*/) const override {
     Index source = at;
@@ -154,7 +157,7 @@ class Slice final : public View {
   Ints strides_;
 };
 
-class Reverse final : public View {
+class Reverse final : public View, public Permutable {
  public:
   explicit Reverse(Axes axes) : axes_(std::move(axes)) {}
 
@@ -172,6 +175,9 @@ class Reverse final : public View {
 
   Arrays transpose(Inputs cotangents, Inputs /*known*/, Types /*in*/) const override { return bind(cotangents); }
   Op batched(Dim /*size*/) const override { return make_op<Reverse>(shifted(axes_, 1)); }
+  Op permuted(const Axes& order) const override {
+    return make_op<Reverse>(sorted(pick(inverse_permutation(order), axes_)));
+  }
 
   Expr lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int /*result*/) const override {
     Index source = at;

@@ -12,6 +12,14 @@ class View : public Primitive {
   int cost() const final { return 0; }
 };
 
+// An operation whose result has the same axes as its operands, and whose attributes name them.
+class Permutable {
+ public:
+  virtual ~Permutable() = default;
+  // The same operation on operands that are transposed by `order`.
+  virtual Op permuted(const Axes& order) const = 0;
+};
+
 // Axis i of the operand becomes axis axes[i] of the result, or is stretched to it from size 1.
 class Broadcast final : public View {
  public:

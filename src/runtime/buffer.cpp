@@ -17,11 +17,21 @@ Buffer::Buffer(std::shared_ptr<const std::byte> data, size_t bytes)
 
 void Buffer::release() noexcept {
   if (!is_unique() && header_->handles.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  detach();
   if (header_->lender) {
     delete header_;
   } else {
     deallocate(header_, kAlignment + header_->bytes);
   }
+}
+
+Buffer::Attachment* Buffer::attachment(Attachment* (*make)()) const {
+  Attachment* present = header_->attachment;
+  if (present != nullptr) return present;
+  Attachment* made = make();
+  if (header_->attachment.compare_exchange_strong(present, made)) return made;
+  delete made;
+  return present;
 }
 
 Buffer allocate_array(const ArrayType& type, size_t bytes) {

@@ -39,6 +39,17 @@ class Buffer {
   std::byte* data() const { return header_->data; }
   size_t size() const { return header_->bytes; }
 
+  // What has been derived from the contents. It goes when the block is freed or is about to be overwritten.
+  struct Attachment {
+    virtual ~Attachment() = default;
+  };
+  // The block's only attachment, which `make` allocates if there is none.
+  Attachment* attachment(Attachment* (*make)()) const;
+  // Needs the only handle.
+  void detach() const noexcept {
+    if (header_->attachment.load(std::memory_order_relaxed) != nullptr) delete header_->attachment.exchange(nullptr);
+  }
+
  private:
   // Sits in the same allocation, just before the data, unless that is borrowed.
   struct Header {
@@ -46,6 +57,7 @@ class Buffer {
     size_t bytes;
     std::byte* data;
     std::shared_ptr<const std::byte> lender{};
+    std::atomic<Attachment*> attachment{nullptr};
   };
   void release() noexcept;
 

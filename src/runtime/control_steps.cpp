@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "lisse/error.h"
+#include "runtime/packed_copies.h"
 
 namespace lisse {
 namespace {
@@ -112,6 +113,7 @@ class LoopBody {
   }
 
   const Frame& frame() const { return frame_; }
+  Span<std::byte*> constants(std::byte* const* data) const { return {data, consts_}; }
   std::byte* scratch(std::byte* const* data) const { return data[frame_.arguments() + frame_.outputs()]; }
 
   std::vector<std::pair<size_t, size_t>> in_place() const {
@@ -210,6 +212,7 @@ ControlStep while_step(const ExecutablePtr& test, const ExecutablePtr& body) {
   const double trip = work_of(*test) + work_of(*body);
   const auto routine = [loop, judge, trip](std::byte* const* data) {
     std::byte **table = loop.open(data), **test_table = judge.open(loop.scratch(data));
+    const StableMemory stable(loop.constants(data));
     std::byte verdict{};
     test_table[judge.slot(0)] = &verdict;
     for (Poller poller(trip);; poller.tick()) {
@@ -241,6 +244,7 @@ ControlStep scan_step(const ExecutablePtr& body, const ScanLayout& layout) {
   const double trip = work_of(*body);
   const auto routine = [loop, cursors, trip, length = layout.length, reverse = layout.reverse](std::byte* const* data) {
     std::byte** table = loop.open(data);
+    const StableMemory stable(loop.constants(data));
     Poller poller(trip);
     for (int64_t i = 0; i < length; ++i, poller.tick()) {
       const size_t row = reverse ? length - 1 - i : i;

@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "base/stats.h"
 #include "runtime/float_mode.h"
+#include "runtime/packed_copies.h"
 #include "runtime/thread_pool.h"
 
 namespace lisse {
@@ -13,6 +14,8 @@ namespace {
 
 // Less than this ends sooner than handing the host language's lock over and taking it back.
 constexpr int64_t kWorkWorthUnlocking = 20'000;
+// Less than this can't hold a product whose rhs is worth a packed copy.
+constexpr int64_t kWorkWorthPacking = 1000;
 // A few tens of milliseconds.
 constexpr int64_t kWorkWorthInterrupting = 100'000'000;
 
@@ -46,6 +49,7 @@ void Executable::run(Buffers& buffers) const {
   buffers.insert(buffers.end(), constants.begin(), constants.end());
   for (const Result& result : results) {
     const bool reuses = result.donor >= 0 && buffers[result.donor].is_unique();
+    if (reuses) buffers[result.donor].detach();
     buffers.push_back(reuses ? Buffer(buffers[result.donor]) : allocate_array(result.type, result.bytes));
   }
   if (instructions.empty()) return;
@@ -56,6 +60,8 @@ void Executable::run(Buffers& buffers) const {
 
   const BlockingScope unlocked(work >= kWorkWorthUnlocking);
   const FlushSubnormals flushing;
+  if (work < kWorkWorthPacking) return run_steps(addresses.data());
+  const StableMemory stable(buffers, arguments + constants.size());
   run_steps(addresses.data());
 }
 

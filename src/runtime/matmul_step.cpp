@@ -3,186 +3,318 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/integers.h"
+#include "runtime/matmul_tasks.h"
+#include "runtime/packed_copies.h"
 #include "runtime/rounds.h"
 
 namespace lisse {
 namespace {
 
-// Multiply-adds that take about as long as waking a thread.
-constexpr int64_t kLeastWorkPerTask = 200'000;
-// Rows of the lhs are packed this many tiles at a time, which fills whole cache lines.
-constexpr int64_t kPackedLhsTiles = 8;
-constexpr int64_t kMostRowsPerTask = 512;
-// What a thread does between looks for an interrupt: a few tenths of a second, but tasks enough to share out evenly.
-constexpr int64_t kWorkPerRound = 10'000'000'000, kLeastRound = 8;
+// A kept copy of the rhs saves too little when it is small, or when many rows share the cost of packing it.
+constexpr int64_t kLeastKeptBytes = 16 << 10, kMostRowsToKeep = 1024;
+// An rhs that this many tasks would each pack is packed once for them all, if it is small enough.
+constexpr int64_t kLeastSharers = 3, kMostSharedBytes = 16 << 20;
+// A producer of the rhs computes this many of its lines at a time, which stay in L1 or near it.
+constexpr int64_t kProducedLines = 32;
+// Prefetches beyond this many at once would only wait for each other.
+constexpr int64_t kMostPrefetchedBytes = 2048, kLeastPrefetchedBlock = 16 << 10;
 
-// A task computes one block of one product. For each range of depth it packs the rhs, which then stays in L2, and
-// sweeps it once for each few rows of the lhs, which stay in L1.
+// A part of an operand: ranges of its free index and of its depth, in one matrix of the batch.
+struct Block {
+  int64_t matrix, free, width, k, depth;
+};
+
+// For each range of depth, a task has its columns of the rhs packed in L2, and sweeps them once for each few rows of
+// the lhs, which stay in L1. Meanwhile the tiles prefetch the rows and the block that come next.
 class MatmulStep final : public Step {
  public:
-  explicit MatmulStep(MatmulPlan plan) : plan_(std::move(plan)), shape_(plan_.shape), blocking_(plan_.blocking) {
-    for (const int64_t size : shape_.batch) products_ *= size;
-    choose_tasks();
-    const int64_t bytes = shape_.element_bytes;
-    const auto room = [&](int64_t elements) { return round_up(elements * bytes, static_cast<int64_t>(kAlignment)); };
-    lhs_at_ = room(blocking_.depth * columns_per_task_);
-    edge_at_ = lhs_at_ + room(blocking_.pack_lhs ? blocking_.depth * kPackedLhsTiles * blocking_.tile_rows : 0);
-    block_at_ = edge_at_ + room(blocking_.tile_rows * blocking_.tile_columns);
-    scratch_bytes_ = block_at_ + room(plan_.epilogue ? rows_per_task_ * blocking_.columns : 0);
+  explicit MatmulStep(MatmulPlan plan)
+      : plan_(std::move(plan)),
+        shape_(plan_.shape),
+        blocking_(plan_.blocking),
+        bytes_(shape_.element_bytes),
+        padded_columns_(round_up(shape_.columns, blocking_.tile_columns)),
+        packing_tasks_(shape_, blocking_, false),
+        packed_tasks_(shape_, blocking_, true) {
+    const auto take = [&](int64_t bytes) {
+      return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, static_cast<int64_t>(kAlignment)));
+    };
+    const int64_t strip = blocking_.strip_rows(), most_rows = std::max(packing_tasks_.rows, packed_tasks_.rows);
+    const int64_t produced_lines = std::max({kProducedLines, blocking_.tile_columns, strip});
+    take(blocking_.depth * packing_tasks_.columns * bytes_);
+    lhs_at_ = take(shape_.packs_lhs() ? blocking_.depth * strip * bytes_ : 0);
+    offsets_at_ = take(shape_.lhs.is_even() ? 0 : (blocking_.depth + strip) * static_cast<int64_t>(sizeof(int64_t)));
+    edge_at_ = take(blocking_.tile_rows * blocking_.tile_columns * bytes_);
+    produced_at_ = take(plan_.lhs_producer || plan_.rhs_producer
+                            ? produced_lines * std::max(blocking_.depth, blocking_.columns) * bytes_
+                            : 0);
+    sums_at_ = take(plan_.epilogue ? most_rows * blocking_.columns * bytes_ : 0);
   }
 
   void run(std::byte* const* data) const override {
-    const int64_t row_blocks = ceil_divide(shape_.rows, rows_per_task_);
-    const int64_t column_blocks = ceil_divide(shape_.columns, columns_per_task_);
-    const auto run_task = [&](int64_t task) {
-      const int64_t row = task / column_blocks % row_blocks * rows_per_task_;
-      const int64_t column = task % column_blocks * columns_per_task_;
-      run_block(data, task / column_blocks / row_blocks,
-                {row, std::min(row + rows_per_task_, shape_.rows), column,
-                 std::min(column + columns_per_task_, shape_.columns), 0});
-    };
-    const int64_t tasks = products_ * row_blocks * column_blocks;
-    if (parallel_ || tasks > tasks_per_round_) return parallel_for_in_rounds(tasks, tasks_per_round_, run_task);
-    for (int64_t task = 0; task < tasks; ++task) run_task(task);
+    const Buffer packed = packed_rhs(data);
+    const Run run{data, packed.is_null() ? nullptr : packed.data(), packed.is_null() ? packing_tasks_ : packed_tasks_};
+    const auto task = [&](int64_t number) { run_task(run, number); };
+    if (run.tasks.parallel || run.tasks.count > run.tasks.per_round)
+      return parallel_for_in_rounds(run.tasks.count, run.tasks.per_round, task);
+    for (int64_t number = 0; number < run.tasks.count; ++number) task(number);
   }
 
  private:
-  struct Destination {
-    std::byte* data;
-    int64_t row_stride;
-    bool is_padded;  // whole tiles may be written past the last column
+  struct Run {
+    std::byte* const* data;
+    const std::byte* packed;  // the whole rhs, or null
+    const MatmulTasks& tasks;
   };
 
-  // How the blocks are cut changes no bits, so it may follow the thread count. Each task packs its own rhs and reads
-  // its own lhs, so blocks stay as large and as square as keeping every thread busy allows.
-  void choose_tasks() {
-    const double work =
-        static_cast<double>(products_ * shape_.rows) * static_cast<double>(shape_.columns * shape_.depth);
-    const auto threads = static_cast<int64_t>(std::clamp<double>(work / kLeastWorkPerTask, 1, thread_count()));
-    parallel_ = threads > 1;
-    const int64_t row_tiles = ceil_divide(shape_.rows, blocking_.tile_rows);
-    const int64_t column_tiles = ceil_divide(shape_.columns, blocking_.tile_columns);
-    int64_t row_blocks = ceil_divide(shape_.rows, kMostRowsPerTask);
-    int64_t column_blocks = ceil_divide(shape_.columns, blocking_.columns);
-    const auto is_balanced = [&] {
-      const int64_t tasks = products_ * row_blocks * column_blocks;
-      return tasks % threads == 0 || tasks >= 8 * threads;
+  // ---- The rhs
+
+  // The whole rhs in panels, if that is worth having.
+  Buffer packed_rhs(std::byte* const* data) const {
+    const int64_t bytes = shape_.batch * shape_.depth * padded_columns_ * bytes_;
+    const auto fill = [&](std::byte* packed) {
+      const int64_t across = ceil_divide(shape_.columns, blocking_.columns);
+      const int64_t down = ceil_divide(shape_.depth, blocking_.depth);
+      parallel_for(shape_.batch * down * across, [&](int64_t number) {
+        const Block block = rhs_block(number / across / down, number % across * blocking_.columns, blocking_.columns,
+                                      number / across % down * blocking_.depth);
+        pack_rhs(data, block, packed + packed_offset(block), thread_scratch(scratch_bytes_));
+      });
     };
-    while (!is_balanced() && (row_blocks < row_tiles || column_blocks < column_tiles)) {
-      const bool is_wide = shape_.columns / column_blocks * 2 >= shape_.rows / row_blocks;
-      ++((is_wide && column_blocks < column_tiles) || row_blocks == row_tiles ? column_blocks : row_blocks);
+    if (plan_.rhs_layout && bytes >= kLeastKeptBytes && shape_.rows <= kMostRowsToKeep) {
+      Buffer kept = StableMemory::packed_copy(data[plan_.rhs_array], *plan_.rhs_layout, bytes, fill);
+      if (!kept.is_null()) return kept;
     }
-    rows_per_task_ = ceil_divide(row_tiles, row_blocks) * blocking_.tile_rows;
-    columns_per_task_ = ceil_divide(column_tiles, column_blocks) * blocking_.tile_columns;
-    tasks_per_round_ = std::max(kWorkPerRound / (rows_per_task_ * columns_per_task_) / shape_.depth, kLeastRound);
+    if (packing_tasks_.row_blocks < kLeastSharers || bytes > kMostSharedBytes) return {};
+    Buffer shared(bytes);
+    fill(shared.data());
+    return shared;
   }
 
-  // The first element that a block reads of an operand.
-  const std::byte* start_of(const MatrixView& view, const std::byte* data, int64_t product, int64_t free) const {
-    int64_t offset = view.offset + free * view.free_stride;
-    for (size_t axis = shape_.batch.size(); axis-- > 0; product /= shape_.batch[axis]) {
-      offset += product % shape_.batch[axis] * view.batch_strides[axis];
-    }
-    return data + offset * shape_.element_bytes;
+  Block rhs_block(int64_t matrix, int64_t column, int64_t most_columns, int64_t k) const {
+    return {matrix, column, std::min(most_columns, shape_.columns - column), k,
+            std::min(blocking_.depth, shape_.depth - k)};
   }
 
-  void run_block(std::byte* const* data, int64_t product, Box box) const {
-    const int64_t bytes = shape_.element_bytes;
-    const int64_t rows = box.row_end - box.row_begin, columns = box.column_end - box.column_begin;
-    const std::byte* lhs = start_of(shape_.lhs, data[0], product, box.row_begin);
-    const std::byte* rhs = start_of(shape_.rhs, data[1], product, box.column_begin);
-    box.row_begin += product * shape_.rows;
-    box.row_end += product * shape_.rows;
-
-    std::byte* scratch = thread_scratch(scratch_bytes_);
-    const Destination out =
-        plan_.epilogue
-            ? Destination{scratch + block_at_, blocking_.columns, true}
-            : Destination{data[2] + (box.row_begin * shape_.columns + box.column_begin) * bytes, shape_.columns, false};
-    for (int64_t k = 0; k < shape_.depth; k += blocking_.depth) {
-      const int64_t depth = std::min(blocking_.depth, shape_.depth - k);
-      const PackArguments panels{rhs + k * shape_.rhs.depth_stride * bytes,
-                                 scratch,
-                                 depth,
-                                 columns,
-                                 shape_.rhs.depth_stride,
-                                 shape_.rhs.free_stride};
-      function_at<PackFunction>(plan_.pack_rhs)(&panels);
-      sweep(lhs + k * shape_.lhs.depth_stride * bytes, out, rows, columns, depth, k > 0, scratch);
-    }
-    if (plan_.epilogue) run_epilogue(data, box, out.data);
+  Block first_rhs_block(const MatmulTasks& tasks, int64_t number) const {
+    return rhs_block(number / tasks.column_blocks / tasks.row_blocks, number % tasks.column_blocks * tasks.columns,
+                     tasks.columns, 0);
   }
 
-  // Multiplies `rows` rows of the lhs by the packed rhs.
-  void sweep(const std::byte* lhs, const Destination& out, int64_t rows, int64_t columns, int64_t depth,
-             bool accumulate, std::byte* scratch) const {
-    const int64_t bytes = shape_.element_bytes, height = blocking_.tile_rows, width = blocking_.tile_columns;
-    TileArguments tile{.lhs = nullptr,
-                       .rhs = scratch,
-                       .out = nullptr,
-                       .rows = 0,
-                       .depth = depth,
-                       .tiles = out.is_padded ? ceil_divide(columns, width) : columns / width,
-                       .lhs_row_stride = blocking_.pack_lhs ? 1 : shape_.lhs.free_stride,
-                       .lhs_depth_stride = blocking_.pack_lhs ? height : shape_.lhs.depth_stride,
+  // In the whole packed rhs, whose layout depends on neither the rows nor the tasks.
+  int64_t packed_offset(const Block& block) const {
+    return ((block.matrix * shape_.depth + block.k) * padded_columns_ + block.free * block.depth) * bytes_;
+  }
 
-                       .out_row_stride = out.row_stride,
-                       .accumulate = accumulate ? 1 : 0};
-    for (int64_t row = 0; row < rows; row += height) {
-      tile.lhs = lhs + row * shape_.lhs.free_stride * bytes;
-      if (blocking_.pack_lhs) {
-        const int64_t panel = row / height % kPackedLhsTiles;
-        const PackArguments panels{tile.lhs,
-                                   scratch + lhs_at_,
-                                   depth,
-                                   std::min(kPackedLhsTiles * height, rows - row),
-                                   shape_.lhs.depth_stride,
-                                   shape_.lhs.free_stride};
-        if (panel == 0) function_at<PackFunction>(plan_.pack_lhs)(&panels);
-        tile.lhs = scratch + lhs_at_ + panel * depth * height * bytes;
+  const std::byte* start_of(const MatrixView& view, const std::byte* data, const Block& block) const {
+    return data + (view.offset + view.batch.offset(block.matrix) + block.free * view.free.stride() +
+                   block.k * view.depth.stride()) *
+                      bytes_;
+  }
+
+  void pack_rhs(std::byte* const* data, const Block& block, std::byte* panels, std::byte* scratch) const {
+    const MatrixView& view = shape_.rhs;
+    const auto pack = [&](const std::byte* source, const Block& part) {
+      const int64_t before = (part.free - block.free) * block.depth + (part.k - block.k) * blocking_.tile_columns;
+      const PackArguments arguments{source,
+                                    panels + before * bytes_,
+                                    part.depth,
+                                    part.width,
+                                    view.depth.stride(),
+                                    view.free.stride(),
+                                    block.depth - part.depth};
+      function_at<PackFunction>(plan_.pack_rhs)(&arguments);
+    };
+    if (!plan_.rhs_producer) return pack(start_of(view, data[plan_.rhs_array], block), block);
+    const bool along_width = view.free.stride() == 1;
+    const int64_t width = along_width ? block.width : std::max(kProducedLines, blocking_.tile_columns);
+    const int64_t depth = along_width ? kProducedLines : block.depth;
+    for (int64_t j = 0; j < block.width; j += width) {
+      for (int64_t k = 0; k < block.depth; k += depth) {
+        const Block part{block.matrix, block.free + j, std::min(width, block.width - j), block.k + k,
+                         std::min(depth, block.depth - k)};
+        pack(produce(*plan_.rhs_producer, view, shape_.columns, data, part, scratch), part);
       }
-      tile.rows = std::min(height, rows - row);
-      tile.out = out.data + row * out.row_stride * bytes;
-      function_at<TileFunction>(plan_.tile)(&tile);
-      if (tile.tiles * width < columns) run_edge(tile, columns - tile.tiles * width, scratch + edge_at_);
     }
+  }
+
+  // What to fetch of a block of the rhs, in the course of so many tiles.
+  Prefetch rhs_prefetch(const Run& run, const Block& block, int64_t tiles) const {
+    const int64_t bytes = block.width * block.depth * bytes_;
+    if (bytes < kLeastPrefetchedBlock) return {};
+    const MatrixView& view = shape_.rhs;
+    Prefetch next;
+    if (run.packed != nullptr) {
+      constexpr int64_t kSpan = 256;
+      next = {run.packed + packed_offset(block), kSpan, kSpan, bytes / kSpan};
+    } else if (plan_.rhs_producer) {
+      return {};
+    } else if (const std::byte* start = start_of(view, run.data[plan_.rhs_array], block); view.free.stride() == 1) {
+      next = {start, view.depth.stride() * bytes_, block.width * bytes_, block.depth};
+    } else if (view.depth.stride() == 1) {
+      next = {start, view.free.stride() * bytes_, block.depth * bytes_, block.width};
+    } else {
+      return {};
+    }
+    next.spans_per_tile =
+        std::clamp<int64_t>(ceil_divide(next.spans, tiles), 1, std::max<int64_t>(kMostPrefetchedBytes / next.bytes, 1));
+    return next;
+  }
+
+  // ---- Generated kernels on blocks
+
+  // The kernel indexes a whole matrix with this row stride, so it is told where that would start.
+  void run_on_block(const BlockKernel& kernel, std::byte* const* data, const Box& box, std::byte* block,
+                    int64_t row_stride) const {
+    const int64_t before = (box.row_begin * row_stride + box.column_begin) * bytes_;
+    SmallVector<std::byte*, 16> arrays{reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(block) - before)};
+    for (size_t i = 0; i < kernel.arrays; ++i) arrays.push_back(data[kernel.first_array + i]);
+    function_at<LoopFunction>(kernel.call.code)(kernel.call.parameters.data(), arrays.data(), &box, nullptr);
+  }
+
+  const std::byte* produce(const BlockKernel& producer, const MatrixView& view, int64_t whole_width,
+                           std::byte* const* data, const Block& block, std::byte* scratch) const {
+    const int64_t k = block.matrix * shape_.depth + block.k, free = block.matrix * whole_width + block.free;
+    if (view.free.stride() == 1) {
+      run_on_block(producer, data, {k, k + block.depth, block.free, block.free + block.width, 0},
+                   scratch + produced_at_, view.depth.stride());
+    } else {
+      run_on_block(producer, data, {free, free + block.width, block.k, block.k + block.depth, 0},
+                   scratch + produced_at_, view.free.stride());
+    }
+    return scratch + produced_at_;
+  }
+
+  // ---- Tasks
+
+  void run_task(const Run& run, int64_t number) const {
+    const MatmulTasks& tasks = run.tasks;
+    const int64_t first_row = number / tasks.column_blocks % tasks.row_blocks * tasks.rows;
+    const int64_t rows = std::min(tasks.rows, shape_.rows - first_row), strip = blocking_.strip_rows();
+    std::byte* scratch = thread_scratch(scratch_bytes_);
+    for (Block rhs = first_rhs_block(tasks, number); rhs.depth > 0;) {
+      const Block deeper = rhs_block(rhs.matrix, rhs.free, rhs.width, rhs.k + rhs.depth);
+      TileArguments tile{};
+      tile.rhs = run.packed != nullptr ? run.packed + packed_offset(rhs) : scratch;
+      if (run.packed == nullptr) pack_rhs(run.data, rhs, scratch, scratch);
+      tile.depth = rhs.depth;
+      tile.accumulate = rhs.k > 0 ? 1 : 0;
+      // A block for the epilogue has room for whole tiles.
+      tile.tiles = plan_.epilogue ? ceil_divide(rhs.width, blocking_.tile_columns) : rhs.width / blocking_.tile_columns;
+      tile.out_row_stride = plan_.epilogue ? blocking_.columns : shape_.columns;
+      // A thread mostly takes the tasks in order.
+      if (tile.tiles > 0 && (deeper.depth > 0 || number + 1 < tasks.count)) {
+        tile.next_rhs = rhs_prefetch(run, deeper.depth > 0 ? deeper : first_rhs_block(tasks, number + 1),
+                                     tile.tiles * ceil_divide(rows, blocking_.tile_rows));
+      }
+      if (!shape_.lhs.is_even()) shape_.lhs.depth.write_offsets(rhs.k, rhs.depth, offsets(scratch) + strip);
+
+      for (int64_t row = 0; row < rows; row += strip) {
+        const Block lhs{rhs.matrix, first_row + row, std::min(strip, rows - row), rhs.k, rhs.depth};
+        const int64_t top = rhs.matrix * shape_.rows + lhs.free;
+        // With one range of depth, each strip is done with before the next begins.
+        const int64_t kept_rows = shape_.depth > blocking_.depth ? row : 0;
+        std::byte* out = plan_.epilogue ? scratch + sums_at_ + kept_rows * blocking_.columns * bytes_
+                                        : run.data[plan_.result_array] + (top * shape_.columns + rhs.free) * bytes_;
+        multiply_strip(run.data, lhs, rhs.width, out, tile, scratch);
+        if (plan_.epilogue && deeper.depth <= 0) {
+          run_on_block(*plan_.epilogue, run.data, {top, top + lhs.width, rhs.free, rhs.free + rhs.width, 0}, out,
+                       blocking_.columns);
+        }
+      }
+      rhs = deeper;
+    }
+  }
+
+  int64_t* offsets(std::byte* scratch) const { return reinterpret_cast<int64_t*>(scratch + offsets_at_); }
+
+  // Where the tiles find the strip, which is packed or computed here if it must be.
+  const std::byte* prepare_strip(std::byte* const* data, const Block& lhs, std::byte* scratch) const {
+    const MatrixView& view = shape_.lhs;
+    if (!view.is_even()) {
+      view.free.write_offsets(lhs.free, lhs.width, offsets(scratch));
+      return start_of(view, data[0], {lhs.matrix, 0, 0, 0, 0});
+    }
+    const std::byte* source = plan_.lhs_producer ? produce(*plan_.lhs_producer, view, shape_.rows, data, lhs, scratch)
+                                                 : start_of(view, data[0], lhs);
+    if (!shape_.packs_lhs()) return source;
+    const PackArguments arguments{source, scratch + lhs_at_, lhs.depth, lhs.width, view.depth.stride(), 1};
+    function_at<PackFunction>(plan_.pack_lhs)(&arguments);
+    return scratch + lhs_at_;
+  }
+
+  void multiply_strip(std::byte* const* data, const Block& lhs, int64_t columns, std::byte* out, TileArguments& tile,
+                      std::byte* scratch) const {
+    const MatrixView& view = shape_.lhs;
+    const int64_t height = blocking_.tile_rows;
+    const bool is_packed = shape_.packs_lhs();
+    const std::byte* strip = prepare_strip(data, lhs, scratch);
+    const int64_t row_bytes = (is_packed ? lhs.depth : view.is_even() ? view.free.stride() : 0) * bytes_;
+    tile.lhs_row_stride = view.free.stride();
+    tile.lhs_depth_stride = view.depth.stride();
+    tile.depth_offsets = offsets(scratch) + blocking_.strip_rows();
+    for (int64_t row = 0; row < lhs.width; row += tile.rows) {
+      // A tile of one or two rows has too few sums to keep the multipliers busy, so the last two share their rows.
+      const int64_t left = lhs.width - row;
+      tile.rows = left <= height ? left : left < 2 * height && !is_packed ? ceil_divide(left, 2) : height;
+      tile.lhs = strip + row * row_bytes;
+      tile.row_offsets = offsets(scratch) + row;
+      tile.out = out + row * tile.out_row_stride * bytes_;
+      if (tile.tiles > 0) tile.next_lhs = lhs_prefetch(data[0], lhs, row, tile);
+      function_at<TileFunction>(plan_.tile)(&tile);
+      const int64_t fetched = std::min(tile.next_rhs.spans, tile.tiles * tile.next_rhs.spans_per_tile);
+      tile.next_rhs.address += fetched * tile.next_rhs.stride;
+      tile.next_rhs.spans -= fetched;
+      const int64_t rest = columns - tile.tiles * blocking_.tile_columns;
+      if (rest > 0) run_edge(tile, rest, scratch + edge_at_);
+    }
+  }
+
+  // The rows after this tile's; or, of an lhs that is packed, this tile's share of the next strip.
+  Prefetch lhs_prefetch(const std::byte* data, const Block& lhs, int64_t row, const TileArguments& tile) const {
+    const MatrixView& view = shape_.lhs;
+    if (plan_.lhs_producer || !view.is_even() || shape_.rows * shape_.depth * bytes_ < kLeastPrefetchedBlock) return {};
+    Prefetch next;
+    if (shape_.packs_lhs()) {
+      const int64_t first = lhs.free + lhs.width, share = lhs.depth * blocking_.tile_rows / blocking_.strip_rows();
+      if (first >= shape_.rows) return {};
+      next = {start_of(view, data, {lhs.matrix, first, 0, lhs.k + row / blocking_.tile_rows * share, 0}),
+              view.depth.stride() * bytes_, lhs.width * bytes_, share};
+    } else if (view.depth.stride() == 1) {
+      const int64_t first = lhs.free + row + tile.rows;
+      if (first >= shape_.rows) return {};
+      next = {start_of(view, data, {lhs.matrix, first, 0, lhs.k, 0}), view.free.stride() * bytes_, lhs.depth * bytes_,
+              std::min(blocking_.tile_rows, shape_.rows - first)};
+    }
+    next.spans_per_tile = ceil_divide(next.spans, tile.tiles);
+    return next;
   }
 
   // The last, partial tile of a row of tiles goes through a whole one.
   void run_edge(TileArguments tile, int64_t columns, std::byte* whole) const {
-    const int64_t bytes = shape_.element_bytes, width = blocking_.tile_columns, stride = tile.out_row_stride;
-    std::byte* out = tile.out + tile.tiles * width * bytes;
-    tile.rhs += tile.tiles * tile.depth * width * bytes;
+    const int64_t width = blocking_.tile_columns, stride = tile.out_row_stride;
+    std::byte* out = tile.out + tile.tiles * width * bytes_;
+    tile.rhs += tile.tiles * tile.depth * width * bytes_;
     tile.tiles = 1;
     tile.out = whole;
     tile.out_row_stride = width;
+    tile.next_lhs = tile.next_rhs = {};
     for (int64_t row = 0; tile.accumulate != 0 && row < tile.rows; ++row) {
-      std::memcpy(whole + row * width * bytes, out + row * stride * bytes, columns * bytes);
+      std::memcpy(whole + row * width * bytes_, out + row * stride * bytes_, columns * bytes_);
     }
     function_at<TileFunction>(plan_.tile)(&tile);
     for (int64_t row = 0; row < tile.rows; ++row) {
-      std::memcpy(out + row * stride * bytes, whole + row * width * bytes, columns * bytes);
+      std::memcpy(out + row * stride * bytes_, whole + row * width * bytes_, columns * bytes_);
     }
-  }
-
-  void run_epilogue(std::byte* const* data, const Box& box, std::byte* block) const {
-    // The epilogue indexes the whole product, so it is told where that would start.
-    const int64_t before = (box.row_begin * blocking_.columns + box.column_begin) * shape_.element_bytes;
-    SmallVector<std::byte*, 16> arrays(data + 1, data + 1 + plan_.epilogue_arrays);
-    arrays[0] = reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(block) - before);
-    const LoopCall& epilogue = *plan_.epilogue;
-    function_at<LoopFunction>(epilogue.code)(epilogue.parameters.data(), arrays.data(), &box, nullptr);
   }
 
   MatmulPlan plan_;
   const MatmulShape& shape_;
   const MatmulBlocking& blocking_;
-  int64_t products_ = 1;
-  int64_t rows_per_task_ = 0, columns_per_task_ = 0, tasks_per_round_ = 0;
-  bool parallel_ = false;
-  // The scratch memory holds the packed rhs, then the packed lhs, an edge tile, and the epilogue's block.
-  int64_t lhs_at_ = 0, edge_at_ = 0, block_at_ = 0, scratch_bytes_ = 0;
+  const int64_t bytes_, padded_columns_;
+  const MatmulTasks packing_tasks_, packed_tasks_;
+  // The scratch memory begins with the packed block of the rhs.
+  int64_t lhs_at_ = 0, offsets_at_ = 0, edge_at_ = 0, produced_at_ = 0, sums_at_ = 0, scratch_bytes_ = 0;
 };
 
 }  // namespace

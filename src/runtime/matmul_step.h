@@ -4,61 +4,60 @@
 #include <optional>
 
 #include "runtime/loop_step.h"
+#include "runtime/tiles.h"
+#include "runtime/walk.h"
 
 namespace lisse {
 
-// The arguments of a generated tile: out[i, j] = or += the sum over k of lhs[i, k] * rhs[k, j], for i < rows and
-// each of `tiles` packed panels of the rhs. Strides count elements.
-struct TileArguments {
-  const std::byte *lhs, *rhs;
-  std::byte* out;
-  int64_t rows, depth, tiles;
-  int64_t lhs_row_stride, lhs_depth_stride;
-  int64_t out_row_stride;
-  int64_t accumulate;
-};
-using TileFunction = void(const TileArguments*);
-
-// The arguments of a generated packing routine, which copies a `depth` by `width` block into panels of a fixed
-// width, each contiguous. The last panel is filled with zeros.
-struct PackArguments {
-  const std::byte* source;
-  std::byte* panels;
-  int64_t depth, width;
-  int64_t depth_stride, width_stride;
-};
-using PackFunction = void(const PackArguments*);
-
 // An operand as a strided view of a buffer. `free` is its rows if it is on the left, and its columns if on the right.
+// Only the lhs may have a free index or a depth that isn't even, as the windows of a convolution do.
 struct MatrixView {
   int64_t offset = 0;
-  int64_t free_stride = 0, depth_stride = 0;
-  Ints batch_strides;
+  Walk batch, free, depth;
+
+  bool is_even() const { return free.is_even() && depth.is_even(); }
 };
 
 struct MatmulShape {
-  Ints batch;
-  int64_t rows = 0, columns = 0, depth = 0;
+  int64_t batch = 1, rows = 0, columns = 0, depth = 0;
   MatrixView lhs, rhs;
   int64_t element_bytes = 0;
+
+  double multiplications() const {
+    return static_cast<double>(batch * rows) * static_cast<double>(columns) * static_cast<double>(depth);
+  }
+  // The tiles read an lhs where it is, unless it lies along its rows.
+  bool packs_lhs() const { return lhs.is_even() && lhs.free.stride() == 1; }
 };
 
 struct MatmulBlocking {
   int64_t tile_rows = 0, tile_columns = 0;
   int64_t depth = 0;    // the only block size that the result's bits depend on
   int64_t columns = 0;  // a multiple of tile_columns, and the row stride of the block that an epilogue reads
-  bool pack_lhs = false;
+
+  // The lhs is packed or computed, and the epilogue is run, for this many rows at a time. They fill whole cache lines.
+  int64_t strip_rows() const { return 8 * tile_rows; }
 };
 
-// The step's arrays are the lhs, the rhs, and then the result or the epilogue's arrays.
+// A kernel that works on one block of a matrix at a time. Its buffer 0 is that block, in scratch memory, and the others
+// are the step's arrays from `first_array` on. Its rows go through all the matrices of the batch.
+struct BlockKernel {
+  LoopCall call;
+  size_t first_array = 0, arrays = 0;
+};
+
+// The step's arrays are those of the lhs, those of the rhs, and then the result or the epilogue's.
 struct MatmulPlan {
   MatmulShape shape;
   MatmulBlocking blocking;
   Code tile, pack_lhs, pack_rhs;
-  // Runs on each finished block while it is in cache. Its rows are those of all the batch's products, and its
-  // array 0 is the product, which is never stored whole.
-  std::optional<LoopCall> epilogue;
-  size_t epilogue_arrays = 0;
+  size_t rhs_array = 1, result_array = 2;
+  // They compute an operand that is never stored whole. Its view then gives the strides of a block.
+  std::optional<BlockKernel> lhs_producer, rhs_producer;
+  // Runs on each finished block while it is in cache.
+  std::optional<BlockKernel> epilogue;
+  // Equal for products that pack their rhs array alike. Without one, no packed copy is kept.
+  std::optional<uint64_t> rhs_layout;
 };
 
 std::unique_ptr<Step> matmul_step(MatmulPlan plan);

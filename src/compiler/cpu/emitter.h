@@ -101,7 +101,8 @@ struct Pointer {
   void scatter(const Value& value, const Value& mask = {}) const;
   // Reads an address from memory.
   Pointer load_pointer(DType pointee) const;
-  void prefetch() const;
+  enum class Cache : uint8_t { kL1, kL2 };
+  void prefetch(Cache into = Cache::kL1) const;
 };
 
 // Builds one module with one function, `void name(ptr, ...)`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/cpu/emitter.h"
+#include "lisse/error.h"
 
 namespace lisse::cpu {
 namespace {
@@ -33,48 +34,73 @@ class TileEmitter {
         lhs_source_(lhs),
         fields_(emitter) {}
 
-  // The code for exactly `rows` rows.
-  void emit(int rows) {
-    const Pointer lhs = fields_.pointer(offsetof(TileArguments, lhs), dtype_);
-    const Pointer rhs = fields_.pointer(offsetof(TileArguments, rhs), dtype_);
-    const Pointer out = fields_.pointer(offsetof(TileArguments, out), dtype_);
+  void run() {
     emitter_.loop(0, field(offsetof(TileArguments, tiles)), 1, [&](const Value& tile) {
-      const Value row_stride = field(offsetof(TileArguments, out_row_stride));
-      std::vector<Pointer> cells;
-      for (int row = 0; row < rows; ++row) {
-        for (int vector = 0; vector < vectors_; ++vector)
-          cells.push_back(out + (row_stride * row + (tile * vectors_ + vector) * lanes_));
-        cells.back().prefetch();
-      }
-      const Values sums = multiply(lhs, rhs + tile * field(offsetof(TileArguments, depth)) * (vectors_ * lanes_), rows);
-      const auto with_earlier = [&] {
-        Values totals;
-        for (size_t i = 0; i < sums.size(); ++i) totals.push_back(cells[i].load(lanes_) + sums[i]);
-        return totals;
-      };
-      const Values totals = emitter_.branch(field(offsetof(TileArguments, accumulate)) != 0, with_earlier, sums);
-      for (size_t i = 0; i < totals.size(); ++i) cells[i].store(totals[i]);
+      prefetch(offsetof(TileArguments, next_lhs), tile);
+      prefetch(offsetof(TileArguments, next_rhs), tile);
+      const Value wanted = field(offsetof(TileArguments, rows));
+      for (int rows = most_rows_; rows > 0; --rows) emitter_.when(wanted == rows, [&] { emit(rows, tile); });
     });
   }
 
  private:
   Value field(size_t offset) const { return fields_.integer(offset); }
 
+  void prefetch(size_t request, const Value& tile) {
+    constexpr int kLineBytes = 64;
+    const Value share = field(request + offsetof(Prefetch, spans_per_tile));
+    const Value end = lesser((tile + 1) * share, field(request + offsetof(Prefetch, spans)));
+    emitter_.loop(tile * share, end, 1, [&](const Value& span) {
+      const Pointer start = fields_.pointer(request + offsetof(Prefetch, address), uint8) +
+                            span * field(request + offsetof(Prefetch, stride));
+      emitter_.loop(0, field(request + offsetof(Prefetch, bytes)), kLineBytes,
+                    [&](const Value& byte) { (start + byte).prefetch(Pointer::Cache::kL2); });
+    });
+  }
+
+  // The code for exactly `rows` rows.
+  void emit(int rows, const Value& tile) {
+    const Value row_stride = field(offsetof(TileArguments, out_row_stride));
+    const Pointer out = fields_.pointer(offsetof(TileArguments, out), dtype_) + tile * (vectors_ * lanes_);
+    for (int row = 0; row < rows; ++row) (out + row_stride * row).prefetch();
+    const Pointer rhs = fields_.pointer(offsetof(TileArguments, rhs), dtype_);
+    const Values sums = multiply(rhs + tile * field(offsetof(TileArguments, depth)) * (vectors_ * lanes_), rows);
+    std::vector<Pointer> cells;
+    for (int row = 0; row < rows; ++row) {
+      for (int vector = 0; vector < vectors_; ++vector) cells.push_back(out + (row_stride * row + vector * lanes_));
+    }
+    const auto with_earlier = [&] {
+      Values totals;
+      for (size_t i = 0; i < sums.size(); ++i) totals.push_back(cells[i].load(lanes_) + sums[i]);
+      return totals;
+    };
+    const Values totals = emitter_.branch(field(offsetof(TileArguments, accumulate)) != 0, with_earlier, sums);
+    for (size_t i = 0; i < totals.size(); ++i) cells[i].store(totals[i]);
+  }
+
+  Value row_offset(int row) const {
+    if (lhs_source_ == PackSource::kAlongWidth) return emitter_.constant(row);
+    if (lhs_source_ != PackSource::kTabled) return field(offsetof(TileArguments, lhs_row_stride)) * row;
+    return (fields_.pointer(offsetof(TileArguments, row_offsets), int64) + row).load();
+  }
+
   // Each step loads a row of the rhs once, and multiplies it by one element from each row of the lhs.
-  Values multiply(const Pointer& lhs, const Pointer& rhs, int rows) {
-    const bool is_packed = lhs_source_ == PackSource::kAlongWidth;
-    const Value row_stride = is_packed ? emitter_.constant(1) : field(offsetof(TileArguments, lhs_row_stride));
-    const Value depth_stride = lhs_source_ == PackSource::kStrided ? field(offsetof(TileArguments, lhs_depth_stride))
-                                                                   : emitter_.constant(is_packed ? most_rows_ : 1);
+  Values multiply(const Pointer& rhs, int rows) {
+    const Value depth_stride = lhs_source_ == PackSource::kStrided
+                                   ? field(offsetof(TileArguments, lhs_depth_stride))
+                                   : emitter_.constant(lhs_source_ == PackSource::kAlongWidth ? most_rows_ : 1);
+    const Pointer table = fields_.pointer(offsetof(TileArguments, depth_offsets), int64);
+    const Pointer lhs = fields_.pointer(offsetof(TileArguments, lhs), dtype_);
     std::vector<Pointer> lhs_rows;
     lhs_rows.reserve(rows);
-    for (int row = 0; row < rows; ++row) lhs_rows.push_back(lhs + row_stride * row);
+    for (int row = 0; row < rows; ++row) lhs_rows.push_back(lhs + row_offset(row));
     const auto step = [&](const Value& k, Values sums) {
       Values factors;
       for (int vector = 0; vector < vectors_; ++vector)
         factors.push_back((rhs + (k * vectors_ + vector) * lanes_).load(lanes_));
+      const Value offset = lhs_source_ == PackSource::kTabled ? (table + k).load() : k * depth_stride;
       for (int row = 0; row < rows; ++row) {
-        const Value element = splat((lhs_rows[row] + k * depth_stride).load(), lanes_);
+        const Value element = splat((lhs_rows[row] + offset).load(), lanes_);
         for (int vector = 0; vector < vectors_; ++vector) {
           Value& sum = sums[row * vectors_ + vector];
           sum = multiply_add(element, factors[vector], sum);
@@ -127,6 +153,7 @@ class PackEmitter {
     source_ = fields.pointer(offsetof(PackArguments, source), dtype);
     panels_ = fields.pointer(offsetof(PackArguments, panels), dtype);
     depth_ = fields.integer(offsetof(PackArguments, depth));
+    panel_depth_ = depth_ + fields.integer(offsetof(PackArguments, skipped_depth));
     total_width_ = fields.integer(offsetof(PackArguments, width));
     depth_stride_ = fields.integer(offsetof(PackArguments, depth_stride));
     width_stride_ = fields.integer(offsetof(PackArguments, width_stride));
@@ -175,41 +202,40 @@ class PackEmitter {
 
  private:
   // Row k of the panel whose first column is j.
-  Pointer cell(const Value& j, const Value& k) const { return panels_ + (j * depth_ + k * width_); }
+  Pointer cell(const Value& j, const Value& k) const { return panels_ + (j * panel_depth_ + k * width_); }
   Value inside(const Value& j) const { return emitter_.lane_numbers(int32, width_) < convert(total_width_ - j, int32); }
 
   Emitter& emitter_;
   int width_;
   Pointer source_, panels_;
-  Value depth_, total_width_, whole_width_, depth_stride_, width_stride_;
+  Value depth_, panel_depth_, total_width_, whole_width_, depth_stride_, width_stride_;
 };
 
 }  // namespace
 
 MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape) {
-  constexpr int64_t kMostDepth = 256;
+  constexpr int64_t kMostDepth = 384, kMostColumns = 512;
   const Target& target = host_target();
   // The sums take all the registers but those for a row of the rhs and for one or two elements of the lhs.
   const int64_t vectors = target.vector_registers / 8;
   MatmulBlocking blocking{.tile_rows = (target.vector_registers - vectors - 2) / vectors,
                           .tile_columns = vectors * lanes_of(target, dtype)};
   blocking.depth = ceil_divide(shape.depth, ceil_divide(shape.depth, kMostDepth));
-  const int64_t fits = target.l2_bytes / 2 / (kMostDepth * shape.element_bytes);
-  blocking.columns = round_up(std::min(std::max<int64_t>(fits, 1), shape.columns), blocking.tile_columns);
-  blocking.pack_lhs = pack_source(shape.lhs) == PackSource::kAlongWidth;
+  const int64_t fits = target.l2_bytes / 2 / (blocking.depth * shape.element_bytes);
+  blocking.columns =
+      round_up(std::min(std::clamp<int64_t>(fits, 1, kMostColumns), shape.columns), blocking.tile_columns);
   return blocking;
 }
 
 void emit_tile(Emitter& emitter, DType dtype, int rows, int columns, PackSource lhs) {
-  TileEmitter tile(emitter, dtype, rows, columns, lhs);
-  const Value wanted = Fields(emitter).integer(offsetof(TileArguments, rows));
-  for (int count = rows; count > 0; --count) emitter.when(wanted == count, [&] { tile.emit(count); });
+  TileEmitter(emitter, dtype, rows, columns, lhs).run();
 }
 
 PackSource pack_source(const MatrixView& view) {
-  return view.free_stride == 1    ? PackSource::kAlongWidth
-         : view.depth_stride == 1 ? PackSource::kAlongDepth
-                                  : PackSource::kStrided;
+  return !view.is_even()            ? PackSource::kTabled
+         : view.free.stride() == 1  ? PackSource::kAlongWidth
+         : view.depth.stride() == 1 ? PackSource::kAlongDepth
+                                    : PackSource::kStrided;
 }
 
 void emit_pack(Emitter& emitter, DType dtype, int width, PackSource source) {
@@ -218,6 +244,7 @@ void emit_pack(Emitter& emitter, DType dtype, int width, PackSource source) {
     case PackSource::kAlongWidth: return pack.copy_rows();
     case PackSource::kAlongDepth: return pack.transpose_squares();
     case PackSource::kStrided: return pack.gather([&](const Value& /*j*/) { return emitter.constant(0); });
+    case PackSource::kTabled: throw InternalError("an operand that needs tables cannot be packed");
   }
 }
 

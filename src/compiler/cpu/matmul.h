@@ -9,8 +9,8 @@ class Emitter;
 
 MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape);
 
-// Which of an operand's strides is 1.
-enum class PackSource : uint8_t { kAlongWidth, kAlongDepth, kStrided };
+// Which of an operand's strides is 1. An lhs that two strides don't describe is read through tables of offsets.
+enum class PackSource : uint8_t { kAlongWidth, kAlongDepth, kStrided, kTabled };
 PackSource pack_source(const MatrixView& view);
 
 // Emits a TileFunction, which keeps up to `rows` by `columns` sums in registers. An lhs that lies along its width

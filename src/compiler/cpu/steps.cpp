@@ -1,7 +1,10 @@
 #include "compiler/cpu/steps.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 
+#include "base/axes.h"
 #include "base/format.h"
 #include "compiler/cpu/code_cache.h"
 #include "compiler/cpu/loops.h"
@@ -38,8 +41,10 @@ std::vector<CodeRequest> requests_of(const Launch& launch) {
   std::vector<CodeRequest> requests{{fmt::format("tile {} {} {} {}", dtype, rows, columns, static_cast<int>(lhs)), 1,
                                      [=](Emitter& emitter) { emit_tile(emitter, dtype, rows, columns, lhs); }},
                                     pack_request(dtype, columns, matmul->shape.rhs)};
-  if (matmul->blocking.pack_lhs) requests.push_back(pack_request(dtype, rows, matmul->shape.lhs));
-  if (matmul->epilogue) requests.push_back(loop_request(*matmul->epilogue));
+  if (matmul->shape.packs_lhs()) requests.push_back(pack_request(dtype, rows, matmul->shape.lhs));
+  for (const auto* kernel : {&matmul->lhs_producer, &matmul->rhs_producer, &matmul->epilogue}) {
+    if (*kernel) requests.push_back(loop_request(**kernel));
+  }
   return requests;
 }
 
@@ -51,16 +56,48 @@ double work_of(const Launch& launch, const Program& program) {
     return static_cast<double>(kernel.rows()) * std::max(1.0, static_cast<double>(kernel.row_length()) / lanes) *
            static_cast<double>(kernel.cost());
   }
-  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) {
-    double work = static_cast<double>(matmul->shape.rows * matmul->shape.columns) *
-                  static_cast<double>(matmul->shape.depth) / lanes;
-    for (const int64_t size : matmul->shape.batch) work *= static_cast<double>(size);
-    return work;
-  }
+  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) return matmul->shape.multiplications() / lanes;
   double bytes = 0;
   for (const TensorId tensor : launch.arrays) bytes += static_cast<double>(program.tensors[tensor].type.nbytes());
   const auto* host = std::get_if<HostLaunch>(&launch.work);
   return host == nullptr ? bytes / (4 * lanes) : bytes + host->work;
+}
+
+// All that the packed rhs depends on, but for its one array. A narrow array gets no copy, since reading the copy
+// would take longer than widening the array.
+std::optional<uint64_t> rhs_layout(const MatmulLaunch& matmul, const ArrayType& source) {
+  const MatmulShape& shape = matmul.shape;
+  if (matmul.result_array != matmul.rhs_array + 1 || itemsize(source.dtype) < itemsize(matmul.dtype))
+    return std::nullopt;
+  Ints numbers{shape.element_bytes, shape.batch, shape.columns, shape.depth, shape.rhs.offset};
+  for (const Walk* walk : {&shape.rhs.batch, &shape.rhs.free, &shape.rhs.depth})
+    numbers = joined(joined(numbers, walk->strides()), joined(walk->extents(), {-1}));
+  uint64_t seed = 0;
+  if (matmul.rhs_producer) {
+    const std::string key = matmul.rhs_producer->key();
+    seed = XXH3_64bits(key.data(), key.size());
+    for (const int64_t parameter : matmul.rhs_producer->parameters()) numbers.push_back(parameter);
+  }
+  return XXH3_64bits_withSeed(numbers.data(), numbers.size() * sizeof(int64_t), seed);
+}
+
+MatmulPlan plan_matmul(const MatmulLaunch& matmul, Span<TensorId> arrays, const Program& program, const Code*& code) {
+  const auto on_blocks = [&](const std::optional<Kernel>& kernel, size_t first, size_t end) {
+    return kernel ? std::optional(BlockKernel{{*code++, kernel->parameters()}, first, end - first}) : std::nullopt;
+  };
+  MatmulPlan plan;
+  plan.shape = matmul.shape;
+  plan.blocking = matmul.blocking;
+  plan.rhs_array = matmul.rhs_array;
+  plan.result_array = matmul.result_array;
+  plan.tile = *code++;
+  plan.pack_rhs = *code++;
+  if (plan.shape.packs_lhs()) plan.pack_lhs = *code++;
+  plan.lhs_producer = on_blocks(matmul.lhs_producer, 0, matmul.rhs_array);
+  plan.rhs_producer = on_blocks(matmul.rhs_producer, matmul.rhs_array, matmul.result_array);
+  plan.epilogue = on_blocks(matmul.epilogue, matmul.result_array, arrays.size());
+  plan.rhs_layout = rhs_layout(matmul, program.tensors[arrays[matmul.rhs_array]].type);
+  return plan;
 }
 
 std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, const Code*& code) {
@@ -69,17 +106,8 @@ std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, co
                      scratch_bytes(loops->kernel, loops->grid.columns_per_task),
                      work_of(launch, program) >= kLeastParallelWork);
   }
-  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) {
-    MatmulPlan plan;
-    plan.shape = matmul->shape;
-    plan.blocking = matmul->blocking;
-    plan.tile = *code++;
-    plan.pack_rhs = *code++;
-    if (plan.blocking.pack_lhs) plan.pack_lhs = *code++;
-    if (matmul->epilogue) plan.epilogue = {*code++, matmul->epilogue->parameters()};
-    plan.epilogue_arrays = launch.arrays.size() - 1;
-    return matmul_step(std::move(plan));
-  }
+  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work))
+    return matmul_step(plan_matmul(*matmul, launch.arrays, program, code));
   if (const auto* host = std::get_if<HostLaunch>(&launch.work)) return host_step(host->routine);
   return copy_step(program.tensors[launch.arrays[0]].type.nbytes());
 }

@@ -245,10 +245,11 @@ Pointer Pointer::load_pointer(DType pointee) const {
   return {emitter, LLVMBuildLoad2(emitter->builder(), LLVMTypeOf(ref), ref, ""), pointee};
 }
 
-void Pointer::prefetch() const {
+void Pointer::prefetch(Cache into) const {
   const auto number = [&](int value) { return emitter->constant(value, int32).ref; };
-  emitter->call_intrinsic("llvm.prefetch", {LLVMTypeOf(ref)},
-                          {ref, /*read*/ number(0), /*locality*/ number(3), /*data*/ number(1)});
+  emitter->call_intrinsic(
+      "llvm.prefetch", {LLVMTypeOf(ref)},
+      {ref, /*read*/ number(0), /*locality*/ number(into == Cache::kL1 ? 3 : 2), /*data*/ number(1)});
 }
 
 }  // namespace lisse::cpu

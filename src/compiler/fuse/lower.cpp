@@ -6,15 +6,13 @@
 #include "compiler/control_flow.h"
 #include "compiler/describe.h"
 #include "compiler/fuse/elements.h"
+#include "compiler/fuse/matrices.h"
 #include "compiler/fuse/nest.h"
 #include "ir/constant.h"
-#include "primitives/dot.h"
 #include "primitives/reduce.h"
 
 namespace lisse {
 namespace {
-
-constexpr TensorId kNoTensor = -1;
 
 int64_t product_of(const Ints& sizes) { return element_count({sizes.begin(), sizes.end()}).value(); }
 
@@ -236,79 +234,49 @@ class Lowerer {
 
   // ---- Matrix products
 
-  // An operand's element at a position in the batch, a free index and a depth.
-  Expr matrix_element(const Node& dot, int number, Elements& elements, const Index& batch, Expr free, Expr depth) {
-    const ArrayType& type = graph_.type(dot.inputs[number]);
-    const DotGeneral::Side side = dot.op->as<DotGeneral>()->side(number, type.ndim());
-    const Ints extents = static_sizes(type.shape);
-    const Index parts = joined(joined(batch, elements.loops().delinearize(free, pick(extents, side.free))),
-                               elements.loops().delinearize(depth, pick(extents, side.contracting)));
-    const Axes order = joined(joined(side.batch, side.free), side.contracting);
-    return elements.element(dot.inputs[number], pick(parts, inverse_permutation(order)));
-  }
-
-  // The operand as strides into memory, through any views. `extents` are the batch's, the free one and the depth.
-  std::optional<std::pair<TensorId, MatrixView>> strided_operand(const Node& dot, int number, const Ints& extents) {
-    Elements elements = new_elements();
-    const std::vector<ExprNode>& nodes = elements.loops().nodes();
-    Index at;
-    for (const int64_t extent : extents) at.push_back(elements.loops().axis(static_cast<int>(at.size()), extent));
-    const size_t batch = at.size() - 2;
-    const ExprId id =
-        matrix_element(dot, number, elements, {at.begin(), at.begin() + batch}, at[batch], at[batch + 1]).id;
-    if (nodes[id].kind != ExprKind::kLoad || nodes[id].operands.size() > 1) return std::nullopt;
-    const ExprNode& offset = nodes[nodes[id].operands[0]];
-    Ints strides(extents.size(), 0);
-    for (size_t i = 0; i < offset.operands.size(); ++i) {
-      if (nodes[offset.operands[i]].kind != ExprKind::kAxis) return std::nullopt;
-      strides[nodes[offset.operands[i]].slot] = offset.numbers[i];
+  // Reads the operand where it is if the tiles can, or else computes it by blocks, or else copies it whole.
+  void add_operand(const Matrices& operand, bool is_lhs, MatmulLaunch& matmul, std::vector<TensorId>& arrays) {
+    MatrixView& view = is_lhs ? matmul.shape.lhs : matmul.shape.rhs;
+    if (const auto strided = operand.strided(); strided && (is_lhs || strided->view.is_even())) {
+      view = strided->view;
+      arrays.push_back(strided->tensor);
+      return;
     }
-    return {{elements.buffers()[nodes[id].slot],
-             {offset.numbers.back(), strides[batch], strides[batch + 1], {strides.begin(), strides.begin() + batch}}}};
-  }
-
-  // Copies an operand that no strides describe into rows along its depth.
-  std::pair<TensorId, MatrixView> copied_operand(const Node& dot, int number, const Ints& extents) {
-    const TensorId copy = new_tensor({graph_.type(dot.inputs[number]).dtype, {extents.begin(), extents.end()}});
-    const size_t batch = extents.size() - 2;
-    Nest nest(1, product_of(extents));
+    const MatmulBlocking& blocking = matmul.blocking;
+    if (auto produced = operand.produced(is_lhs ? blocking.strip_rows() : blocking.columns, blocking.depth)) {
+      view = produced->view;
+      arrays.insert(arrays.end(), produced->tensors.begin(), produced->tensors.end());
+      (is_lhs ? matmul.lhs_producer : matmul.rhs_producer) = std::move(produced->kernel);
+      return;
+    }
+    const int64_t size = operand.batch() * operand.free() * operand.depth();
+    const TensorId copy = new_tensor({matmul.dtype, {size}});
+    Nest nest(1, size);
     launch(build(nest,
                  [&](Elements& elements, const Nest& axes, Kernel& kernel) {
                    const Expr offset = axes.element(elements.loops());
-                   const Index at = elements.loops().delinearize(offset, extents);
-                   const Expr value = matrix_element(dot, number, elements, {at.begin(), at.begin() + batch}, at[batch],
-                                                     at[batch + 1]);
+                   const Expr value = operand.element(elements, offset, true);
                    keep_one_inner_axis(kernel);
                    kernel.stores.push_back({elements.buffer_for(copy), offset.id, value.id});
                  }),
-           {product_of(extents)});
-    MatrixView view{0, extents.back(), 1, {}};
-    for (size_t axis = 0; axis < batch; ++axis)
-      view.batch_strides.push_back(product_of({extents.begin() + axis + 1, extents.end()}));
-    return {copy, view};
+           {size});
+    view = {0, {operand.batch(), size / operand.batch()}, {operand.free(), operand.depth()}, {operand.depth(), 1}};
+    arrays.push_back(copy);
   }
 
   void lower_matmul(const Group& group, const Node& dot) {
     const ValueId product = dot.outputs[0];
-    MatmulLaunch matmul{.dtype = graph_.type(product).dtype, .shape = {}, .blocking = {}, .epilogue = {}};
-    MatmulShape& shape = matmul.shape;
-    shape.element_bytes = static_cast<int64_t>(itemsize(matmul.dtype));
+    const DType dtype = graph_.type(product).dtype;
+    const auto elements_anew = [this] { return new_elements(); };
+    const Matrices lhs(graph_, dot, 0, elements_anew), rhs(graph_, dot, 1, elements_anew);
+    const MatmulShape shape{
+        lhs.batch(), lhs.free(), rhs.free(), lhs.depth(), {}, {}, static_cast<int64_t>(itemsize(dtype))};
+    MatmulLaunch matmul{dtype, shape, choose_blocking_(dtype, shape)};
     std::vector<TensorId> arrays;
-    for (const int number : {0, 1}) {
-      const ArrayType& type = graph_.type(dot.inputs[number]);
-      const DotGeneral::Side side = dot.op->as<DotGeneral>()->side(number, type.ndim());
-      const Ints sizes = static_sizes(type.shape);
-      const int64_t free = product_of(pick(sizes, side.free));
-      shape.batch = pick(sizes, side.batch);
-      shape.depth = product_of(pick(sizes, side.contracting));
-      const Ints extents = joined(shape.batch, {free, shape.depth});
-      auto operand = strided_operand(dot, number, extents);
-      if (!operand) operand = copied_operand(dot, number, extents);
-      arrays.push_back(operand->first);
-      (number == 0 ? shape.rows : shape.columns) = free;
-      (number == 0 ? shape.lhs : shape.rhs) = operand->second;
-    }
-    matmul.blocking = choose_blocking_(matmul.dtype, shape);
+    add_operand(lhs, true, matmul, arrays);
+    matmul.rhs_array = arrays.size();
+    add_operand(rhs, false, matmul, arrays);
+    matmul.result_array = arrays.size();
 
     if (group.roots.size() == 1) {
       arrays.push_back(tensor_of(product));

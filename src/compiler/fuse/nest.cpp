@@ -46,6 +46,12 @@ Nest::Nest(int64_t rows, int64_t row_length) : row_axes_(rows > 1 ? 1 : 0) {
   if (row_length > 1) extents_.push_back(row_length);
 }
 
+Nest::Nest(const Ints& extents) {
+  for (const int64_t extent : extents) {
+    if (extent > 1) extents_.push_back(extent);
+  }
+}
+
 Expr Nest::offset(LoopBuilder& loops, int begin, int end) const {
   Index at;
   for (int axis = begin; axis < end; ++axis) at.push_back(loops.axis(axis, extents_[axis]));

@@ -15,6 +15,8 @@ namespace lisse {
 class Nest {
  public:
   Nest(int64_t rows, int64_t row_length);
+  // One row, with these axes to begin with.
+  explicit Nest(const Ints& extents);
 
   const Ints& extents() const { return extents_; }
   int row_axes() const { return row_axes_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "primitives/elementwise.h"
 #include "primitives/views.h"
 
 namespace lisse {
@@ -39,20 +40,27 @@ bool regroups_axes(const Graph& graph, const Node& node) {
 struct Demand {
   int uses = 0;
   bool repeated = false;    // some use reads each element many times
-  bool multiplied = false;  // some use is an operand of a matrix product, which reads only memory
+  bool multiplied = false;  // some use is an operand of a matrix product, which reads each block several times
   bool in_memory = false;
 };
 
-// For each value, its cost if it reads no array; otherwise more than kFreeCost.
-std::vector<int> costs_without_memory(const Graph& graph) {
-  std::vector<int> costs(graph.value_count(), kFreeCost + 1);
+// For each value, its cost if it reads no array, or else none but the graph's inputs; otherwise more than kFreeCost.
+std::vector<int> costs_without_memory(const Graph& graph, bool but_for_inputs) {
+  std::vector<int> costs(graph.value_count(), but_for_inputs ? 0 : kFreeCost + 1);
   for (const Node& node : graph.nodes()) {
     int cost = is_function_of_index(node) ? node.op->cost() : kFreeCost + 1;
-    if (node.op->lowering() == Lowering::kConstant && graph.type(node.outputs[0]).ndim() == 0) cost = 0;
+    if (node.op->lowering() == Lowering::kConstant && (but_for_inputs || graph.type(node.outputs[0]).ndim() == 0))
+      cost = 0;
     for (const ValueId input : node.inputs) cost = std::min(cost + costs[input], kFreeCost + 1);
     for (const ValueId output : node.outputs) costs[output] = cost;
   }
   return costs;
+}
+
+// Its operand is the smaller to store and to read.
+bool widens(const Graph& graph, const Node& node) {
+  return node.op->as<Convert>() != nullptr && is_inexact(graph.type(node.outputs[0]).dtype) &&
+         itemsize(graph.type(node.outputs[0]).dtype) > itemsize(graph.type(node.inputs[0]).dtype);
 }
 
 }  // namespace
@@ -69,7 +77,7 @@ bool Roots::is_inlined(ValueId value) const {
 
 // Users come first, so that an inlined node can pass on what is asked of it.
 Mask Roots::mark_shared() {
-  const std::vector<int> costs = costs_without_memory(graph_);
+  const std::vector<int> costs = costs_without_memory(graph_, false), from_inputs = costs_without_memory(graph_, true);
   std::vector<Demand> demands(graph_.value_count());
   Mask is_computed(graph_.nodes().size());
   for (const ValueId output : graph_.outputs()) demands[memory_source(graph_, output)].in_memory = true;
@@ -88,7 +96,10 @@ Mask Roots::mark_shared() {
       const ValueId result = node.outputs[0];
       const bool repeats_work =
           wanted.uses > 1 || (wanted.repeated && node.op->cost() > kCheapCost && size_of(graph_, result) > 1);
-      is_root_[n] = wanted.multiplied || (repeats_work && costs[result] > kFreeCost);
+      // A product computes a cheap operand as it packs it. Any other is better made once, with what it reads.
+      const bool is_produced = widens(graph_, node) || from_inputs[result] <= kFreeCost;
+      is_root_[n] = (wanted.multiplied && (!is_produced || wanted.repeated)) ||
+                    (repeats_work && costs[result] > kFreeCost && !widens(graph_, node));
     }
     if (is_root_[n]) wanted = {.uses = 1, .multiplied = lowering == Lowering::kContraction};
     is_computed[n] = wanted.uses > 0;

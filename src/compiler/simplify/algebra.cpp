@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "compiler/simplify/passes.h"
+#include "compiler/simplify/products.h"
 #include "compiler/simplify/rewrite.h"
 #include "ir/stored.h"
 #include "primitives/assemble.h"
@@ -10,6 +11,7 @@
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
 #include "primitives/rules.h"
+#include "primitives/sliding.h"
 #include "primitives/views.h"
 
 namespace lisse {
@@ -82,6 +84,7 @@ Rewritten merge_transposes(Rewriter& graph, const Primitive& op, Inputs in) {
   if (dot == nullptr || graph.is_shared(in[0])) return std::nullopt;
   const lax::DotDimensions& d = dot->dimensions();
   const Array lhs = graph.operand_of(in[0], 0), rhs = graph.operand_of(in[0], 1);
+  if (graph.made_by<Slide>(lhs) != nullptr) return std::nullopt;  // only an lhs reads windows in place
   const auto batch = static_cast<int64_t>(d.lhs_batch.size());
   const int64_t first_column = lhs.ndim() - static_cast<int64_t>(d.lhs_contracting.size());
   const Axes exchanged = joined(axis_range(first_column, in[0].ndim()), axis_range(batch, first_column));
@@ -208,7 +211,8 @@ Rewritten limit_concatenations(Rewriter& /*graph*/, const Primitive& op, Inputs 
 
 GraphPtr simplify_algebra(const GraphPtr& graph) {
   return rewrite(*graph, {drop_empty, merge_reshapes, merge_transposes, sink_broadcasts, apply_identities,
-                          fold_constants, order_reductions, unfold_thin_products, limit_concatenations});
+                          fold_constants, order_reductions, unfold_thin_products, split_deep_products,
+                          convert_before_sliding, limit_concatenations});
 }
 
 }  // namespace lisse

@@ -9,7 +9,8 @@ namespace lisse {
 // Replaces each call by its body, so that fusion sees through nested jit.
 GraphPtr inline_calls(const GraphPtr& graph);
 
-// Writes convolution and pooling as products and reductions of sliding views.
+// Writes convolution and pooling as products and reductions of sliding views, and gives the arrays between them the
+// layout that those want.
 GraphPtr expand_windows(const GraphPtr& graph);
 
 // Writes complex arithmetic as real arithmetic. Afterwards complex numbers are only moved, made, taken apart and

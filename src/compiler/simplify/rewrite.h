@@ -31,6 +31,14 @@ class Rewriter final : public StageTrace {
   // Whether more than one operation of the old graph uses `array`, so that replacing one use would repeat its work.
   bool is_shared(const Array& array) const { return shared_.contains(array.state()); }
 
+  // Records the operations that `write` binds as they are, with no rule applied.
+  Array keep_all(const std::function<Array()>& write) {
+    std::vector<Rule> rules = std::exchange(rules_, {});
+    Array result = write();
+    rules_ = std::move(rules);
+    return result;
+  }
+
   // Replays the graph on new inputs.
   GraphPtr replay(const Graph& graph);
 

@@ -1,0 +1,44 @@
+#include "runtime/matmul_tasks.h"
+
+#include <algorithm>
+
+#include "runtime/thread_pool.h"
+
+namespace lisse {
+namespace {
+
+// Multiply-adds that take about as long as waking a thread.
+constexpr int64_t kLeastWorkPerTask = 200'000;
+// A round takes a few tenths of a second, but has tasks enough to share out evenly.
+constexpr int64_t kWorkPerRound = 10'000'000'000, kLeastRound = 8;
+
+}  // namespace
+
+// Each task reads its own rows and columns, so blocks stay as large and as square as keeping every thread busy allows.
+MatmulTasks::MatmulTasks(const MatmulShape& shape, const MatmulBlocking& blocking, bool rhs_is_packed) {
+  const int64_t most_rows = rhs_is_packed ? 192 : 512;
+  const auto threads =
+      static_cast<int64_t>(std::clamp<double>(shape.multiplications() / kLeastWorkPerTask, 1, thread_count()));
+  parallel = threads > 1;
+  const int64_t row_tiles = ceil_divide(shape.rows, blocking.tile_rows);
+  const int64_t column_tiles = ceil_divide(shape.columns, blocking.tile_columns);
+  int64_t row_parts = ceil_divide(shape.rows, most_rows), column_parts = ceil_divide(shape.columns, blocking.columns);
+  while (true) {
+    rows = ceil_divide(row_tiles, row_parts) * blocking.tile_rows;
+    columns = ceil_divide(column_tiles, column_parts) * blocking.tile_columns;
+    row_blocks = ceil_divide(shape.rows, rows);
+    column_blocks = ceil_divide(shape.columns, columns);
+    count = shape.batch * row_blocks * column_blocks;
+    // The busiest thread may have a sixteenth more than its share.
+    const double busiest = static_cast<double>(ceil_divide(count, threads)) * static_cast<double>(rows * columns);
+    const double all = static_cast<double>(shape.batch * row_tiles * blocking.tile_rows) *
+                       static_cast<double>(column_tiles * blocking.tile_columns);
+    const bool is_balanced = busiest * static_cast<double>(threads) <= all * (17.0 / 16) || count >= 8 * threads;
+    if (threads == 1 || is_balanced || (row_parts >= row_tiles && column_parts >= column_tiles)) break;
+    const bool splits_columns = column_parts < column_tiles && (columns * 2 >= rows || row_parts >= row_tiles);
+    ++(splits_columns ? column_parts : row_parts);
+  }
+  per_round = std::max(kWorkPerRound / (rows * columns) / shape.depth, kLeastRound);
+}
+
+}  // namespace lisse
