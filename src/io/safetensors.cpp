@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "io/atomic_file.h"
 #include "io/formats.h"
+#include "ir/concrete.h"
 #include "ir/stored.h"
 
 namespace lisse::io {
