@@ -11,6 +11,7 @@
 #include "lisse/detail/tree_function.h"
 #include "lisse/flat.h"
 #include "lisse/jit_settings.h"
+#include "lisse/mesh.h"
 #include "lisse/tree.h"
 
 namespace lisse {
@@ -20,7 +21,18 @@ struct JitOptions {
   Ints donate_argnums{};
   std::string name = "function";  // in dumps and messages
   bool fullgraph = false;         // reading a traced value is an error, and not a graph break
+  // One for all the arguments, or one for each; and the same for the parts of the result. The compiler sees to the
+  // rest.
+  std::vector<std::optional<Sharding>> in_shardings{}, out_shardings{};
 };
+
+namespace detail {
+
+// The leaves of `tree`, with its in_shardings or out_shardings.
+Arrays with_shardings(Arrays leaves, const TreeDef& tree, const std::vector<std::optional<Sharding>>& shardings,
+                      const char* option);
+
+}  // namespace detail
 
 // What jit returns. Copies share one cache, and may be called from many threads.
 template <class F>
@@ -39,11 +51,14 @@ class Jit : public detail::Transformed<Jit<F>> {
     (x(static_cast<const detail::Held<Args>&>(arguments)), ...);
 
     const auto trace = [&](const Arrays& leaves) -> flat::JitCache::Result {
-      const Output output = detail::apply_to(shared_->f, detail::with_leaves(Inputs(arguments...), leaves));
-      return {tree::leaves(output), std::make_shared<const Output>(detail::hollow(output))};
+      const Arrays in = detail::with_shardings(leaves, x.structure, shared_->options.in_shardings, "in_shardings");
+      const Output output = detail::apply_to(shared_->f, detail::with_leaves(Inputs(arguments...), in));
+      const detail::Flattener out = detail::flatten(output);
+      return {detail::with_shardings(out.leaves, out.structure, shared_->options.out_shardings, "out_shardings"),
+              std::make_shared<const Output>(detail::hollow(output))};
     };
-    const flat::JitCache::Result y = shared_->cache.call(std::cref(trace), x.structure, x.leaves,
-                                                         detail::donated_leaves(x.structure, shared_->donate_argnums));
+    const flat::JitCache::Result y = shared_->cache.call(
+        std::cref(trace), x.structure, x.leaves, detail::donated_leaves(x.structure, shared_->options.donate_argnums));
     return detail::with_leaves(*static_cast<const Output*>(y.structure.get()), y.leaves);
   }
 
@@ -56,12 +71,10 @@ class Jit : public detail::Transformed<Jit<F>> {
 
  private:
   struct Shared {
-    Shared(F function, JitOptions options)
-        : f(std::move(function)),
-          donate_argnums(std::move(options.donate_argnums)),
-          cache(std::move(options.name), {.fullgraph = options.fullgraph}) {}
+    Shared(F function, JitOptions given)
+        : f(std::move(function)), options(std::move(given)), cache(options.name, {.fullgraph = options.fullgraph}) {}
     const F f;
-    const Ints donate_argnums;
+    const JitOptions options;
     flat::JitCache cache;
   };
   std::shared_ptr<Shared> shared_;

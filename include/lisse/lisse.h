@@ -38,6 +38,8 @@
 #include "lisse/scipy/sparse.h"
 #include "lisse/scipy/special.h"
 #include "lisse/scipy/stats.h"
+#include "lisse/shard_map.h"
+#include "lisse/sharding.h"
 #include "lisse/shorthand.h"
 #include "lisse/signal.h"
 #include "lisse/stats.h"

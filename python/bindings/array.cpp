@@ -137,7 +137,7 @@ const Registration registration("", [](Scope& /*core*/) {
   });
   array.def("block_until_ready", "(self) -> Array", "Returns the array: on the CPU a result is ready when it exists.",
             [](nb::handle self) {
-              if (const Array x = to_array(self); !x.is_tracer()) buffer_of(x);  // throws if it was donated
+              if (const Array x = to_array(self); x.is_donated()) buffer_of(x);  // throws
               return self;
             });
 });

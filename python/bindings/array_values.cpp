@@ -5,6 +5,7 @@
 #include "bind.h"
 #include "host_data.h"
 #include "ir/concrete.h"
+#include "ir/sharded.h"
 #include "ir/trace.h"
 
 namespace lisse::python {
@@ -104,7 +105,7 @@ nb::object array_format(const Array& array, const nb::str& specification) {
 }
 
 // Shares the memory, which is safe: a buffer with two holders is never overwritten.
-Array independent_copy(const Array& x) { return x.is_tracer() ? x : stored_array(x.type(), buffer_of(x)); }
+Array independent_copy(const Array& x) { return x.is_tracer() ? x : new_handle(x); }
 
 nb::object reduce(const Array& x) {
   const nb::bytes data(concrete_value(x, "pickling").data(), x.type().nbytes());

@@ -23,13 +23,14 @@ from lisse import (
     optim,
     random,
     scipy,
+    sharding,
     test_util,
     tree,
     tree_util,
     typing,
 )
 from lisse._core import Array, packed_bytes
-from lisse._data import block_until_ready, device_get, device_put
+from lisse._data import block_until_ready, device_get
 from lisse._debug.profile import profile
 from lisse._files.leaves import (
     default_deserialise_filter_spec,
@@ -76,6 +77,17 @@ from lisse._models.transforms import (
     filter_vmap,
     if_array,
 )
+from lisse._sharding.arrays import (
+    Shard,
+    device_put,
+    filter_shard,
+    make_array_from_callback,
+    make_array_from_single_device_arrays,
+)
+from lisse._sharding.manual import pmap, shard_map
+from lisse._sharding.mesh import Device, device_count, devices, local_device_count, local_devices, make_mesh, set_mesh
+from lisse._sharding.shardings import NamedSharding
+from lisse._sharding.shardings import PartitionSpec as P
 from lisse._stats import Stats, stats
 from lisse._transforms.abstract import ShapeDtypeStruct, eval_shape, make_graph
 from lisse._transforms.autodiff import grad, jvp, linearize, value_and_grad, vjp
@@ -95,9 +107,13 @@ __all__ = [
     "AbstractClassVar",
     "AbstractVar",
     "Array",
+    "Device",
     "Module",
     "Partial",
+    "NamedSharding",
+    "P",
     "ShapeDtypeStruct",
+    "Shard",
     "Stats",
     "ad_checkpoint",
     "apply_updates",
@@ -113,8 +129,10 @@ __all__ = [
     "debug",
     "default_deserialise_filter_spec",
     "default_serialise_filter_spec",
+    "device_count",
     "device_get",
     "device_put",
+    "devices",
     "disable_jit",
     "dlpack",
     "dtypes",
@@ -136,6 +154,7 @@ __all__ = [
     "filter_jvp",
     "filter_make_jaxpr",
     "filter_pure_callback",
+    "filter_shard",
     "filter_value_and_grad",
     "filter_vjp",
     "filter_vmap",
@@ -158,12 +177,18 @@ __all__ = [
     "linear_transpose",
     "linearize",
     "load",
+    "local_device_count",
+    "local_devices",
+    "make_array_from_callback",
+    "make_array_from_single_device_arrays",
     "make_graph",
+    "make_mesh",
     "nn",
     "numpy",
     "ops",
     "optim",
     "partition",
+    "pmap",
     "profile",
     "pure_callback",
     "random",
@@ -171,6 +196,9 @@ __all__ = [
     "save",
     "scipy",
     "select",
+    "set_mesh",
+    "shard_map",
+    "sharding",
     "stats",
     "summary",
     "test_util",

@@ -1,22 +1,14 @@
-"""Moving trees of data between NumPy and Lisse."""
+"""Getting trees of data out of Lisse."""
 
 from typing import TypeVar
 
 import numpy as np
 
-from lisse import _core, dtypes, tree
+from lisse import dtypes, tree
 from lisse._core import Array
 from lisse.typing import PyTree
 
 _T = TypeVar("_T")
-
-
-def device_put(x: PyTree, device: None = None) -> PyTree:
-    """The same tree with its NumPy data and numbers copied into Arrays."""
-    if device is not None:
-        _core.fail("ValueError", f"device_put can't place data on {device!r}: arrays live on the CPU")
-    arrays, structure = _core.flatten_arrays(x, "the argument of device_put")
-    return structure.unflatten(arrays)
 
 
 def device_get(x: PyTree) -> PyTree:

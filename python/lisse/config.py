@@ -5,8 +5,9 @@
 - `explain_cache_misses`: whether the logger "lisse" is told why a jitted function is traced again.
 - `index_mode`: "error" raises IndexError for an index out of range; "jax" clamps reads and drops writes.
 - `packed_bytes_limit`: the most memory for second, packed copies of weights; 0 turns them off.
+- `num_cpu_devices`: how many devices share this process's CPUs. It can only grow.
 
-A setting that is True or False may have `jax_` before its name.
+A setting that JAX has too may have `jax_` before its name.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,7 @@ _FLAGS: dict[str, tuple[Callable[[], bool], Callable[[bool], None]]] = {
 
 
 def _unknown(name: str) -> str:
-    names = ", ".join(map(repr, [*_FLAGS, "index_mode", "packed_bytes_limit"]))
+    names = ", ".join(map(repr, [*_FLAGS, "index_mode", "num_cpu_devices", "packed_bytes_limit"]))
     return f"there is no setting {name!r}; the settings are {names}"
 
 
@@ -35,6 +36,8 @@ def update(name: str, val: Any) -> None:
         if val not in (False, True):
             _core.fail("ValueError", f"{name} must be True or False, not {val!r}")
         flag[1](val)
+    elif name.removeprefix("jax_") == "num_cpu_devices":
+        _core.sharding.set_num_cpu_devices(val)
     elif name == "index_mode":
         if val not in ("error", "jax"):
             _core.fail("ValueError", f"index_mode must be 'error' or 'jax', not {val!r}")
@@ -49,6 +52,8 @@ def read(name: str) -> Any:
     """The value of a setting."""
     if flag := _FLAGS.get(name.removeprefix("jax_")):
         return flag[0]()
+    if name.removeprefix("jax_") == "num_cpu_devices":
+        return _core.sharding.num_cpu_devices()
     if name == "index_mode":
         return "jax" if _core.jax_indexing() else "error"
     if name == "packed_bytes_limit":

@@ -9,9 +9,10 @@ import numpy as np
 
 from lisse import _core, dtypes, tree
 from lisse._core import Array, flat
+from lisse._sharding.picture import visualize_array_sharding, visualize_sharding
 from lisse._transforms.common import require_callable, split_arrays
 
-__all__ = ["callback", "print"]
+__all__ = ["callback", "print", "visualize_array_sharding", "visualize_sharding"]
 
 
 def callback(callback: Callable[..., Any], *args: Any, ordered: bool = False, **kwargs: Any) -> None:

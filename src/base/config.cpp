@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "base/mesh_context.h"
+
 namespace lisse::config {
 namespace {
 
@@ -16,6 +18,8 @@ void set_enable_x64(bool enabled) { x64 = enabled; }
 IndexMode index_mode() { return indexing.load(std::memory_order_relaxed); }
 void set_index_mode(IndexMode mode) { indexing = mode; }
 
-uint32_t fingerprint() { return static_cast<uint32_t>(index_mode()) << 1 | static_cast<uint32_t>(enable_x64()); }
+uint32_t fingerprint() {
+  return mesh_context_number() << 8 | static_cast<uint32_t>(index_mode()) << 1 | static_cast<uint32_t>(enable_x64());
+}
 
 }  // namespace lisse::config

@@ -7,6 +7,7 @@
 #include "base/fork.h"
 #include "base/format.h"
 #include "base/user_code.h"
+#include "base/worker.h"
 
 namespace lisse {
 namespace {
@@ -19,6 +20,7 @@ thread_local Location imposed;
 thread_local const TransformScope* innermost_transform = nullptr;
 thread_local bool host_lock_released = false;
 thread_local void* host_lock_token = nullptr;
+thread_local const std::atomic<bool>* worker_stop = nullptr;  // null on a user's thread
 
 }  // namespace
 
@@ -60,11 +62,18 @@ TransformScope::~TransformScope() { innermost_transform = outer_; }
 void set_host_hooks(const HostHooks& hooks) { host = hooks; }
 
 void poll_interrupt() {
-  if (host.poll_interrupt != nullptr) host.poll_interrupt();
+  if (worker_stop != nullptr) {
+    if (*worker_stop) throw Cancelled();
+  } else if (host.poll_interrupt != nullptr) {
+    host.poll_interrupt();
+  }
 }
 
+WorkerScope::WorkerScope(const std::atomic<bool>& stop) { worker_stop = &stop; }
+WorkerScope::~WorkerScope() { worker_stop = nullptr; }
+
 BlockingScope::BlockingScope(bool release) {
-  if (!release || host.release_lock == nullptr || host_lock_released) return;
+  if (!release || host.release_lock == nullptr || host_lock_released || worker_stop != nullptr) return;
   token_ = host_lock_token = host.release_lock();
   released_ = host_lock_released = true;
 }

@@ -8,6 +8,7 @@
 #include "compiler/describe.h"
 #include "compiler/fuse/lower.h"
 #include "compiler/plan/memory.h"
+#include "compiler/plan/overlap.h"
 #include "compiler/simplify/passes.h"
 #include "ir/text.h"
 
@@ -52,7 +53,7 @@ GraphPtr simplify(GraphPtr graph, Dump& dump) {
   return graph;
 }
 
-Program lower(const Graph& simplified) { return lower_to_kernels(simplified, cpu::choose_blocking); }
+Program lower(const Graph& simplified) { return overlap_exchanges(lower_to_kernels(simplified, cpu::choose_blocking)); }
 
 Executable compile(const GraphPtr& graph, const Mask& donated, std::string_view name) {
   const TimedStep timed(is_profiling() ? std::make_shared<StepDescription>(StepDescription{"compile"}) : nullptr);

@@ -1,11 +1,15 @@
 #include "lisse/array.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/axes.h"
 #include "base/format.h"
 #include "ir/concrete.h"
+#include "ir/sharded.h"
 #include "ir/trace.h"
+#include "runtime/devices.h"
+#include "runtime/shards.h"
 
 namespace lisse {
 namespace {
@@ -14,14 +18,18 @@ class Stored final : public ArrayState {
  public:
   Stored(ArrayType type, Buffer buffer) : ArrayState(std::move(type), nullptr), buffer(std::move(buffer)) {}
 
-  Buffer buffer;  // null once donated
+  bool is_donated() const { return buffer.is_null() && shards == nullptr; }
+
+  // It has one or the other, until it is donated.
+  Buffer buffer;
+  std::shared_ptr<const Shards> shards;
 };
 
 Stored& stored(const Array& array) {
   array.type();  // throws for a null array
   if (array.is_tracer()) array.state()->trace()->throw_escaped(array);
   auto& state = static_cast<Stored&>(*array.state());
-  if (state.buffer.is_null()) {
+  if (state.is_donated()) {
     throw DonatedError(fmt::format("this {} array was donated to a jitted function, or deleted", array.type()),
                        {.hint = "use the array that the call returned, or leave this argument out of donate_argnums"});
   }
@@ -39,9 +47,38 @@ Buffer allocate_for(const ArrayType& type) {
   return allocate_array(type, type.nbytes());
 }
 
-const Buffer& buffer_of(const Array& array) { return stored(array).buffer; }
+const Buffer& buffer_of(const Array& array) {
+  const Stored& state = stored(array);
+  return state.shards == nullptr ? state.buffer : state.shards->whole();
+}
 
-Buffer donate(const Array& array) { return std::exchange(stored(array).buffer, Buffer()); }
+Buffer donate(const Array& array) {
+  Stored& state = stored(array);
+  state.shards = nullptr;
+  return std::exchange(state.buffer, Buffer());
+}
+
+Array sharded_array(ArrayType type, Shards shards) {
+  if (is_default_device(shards.sharding().mesh())) return stored_array(std::move(type), shards.buffers()[0]);
+  Array array = stored_array(std::move(type), Buffer());
+  static_cast<Stored*>(array.state())->shards = std::make_shared<const Shards>(std::move(shards));
+  return array;
+}
+
+const Shards* shards_of(const Array& array) {
+  return array.is_null() || array.is_tracer() ? nullptr : static_cast<const Stored*>(array.state())->shards.get();
+}
+
+bool any_sharded(Span<Array> arrays) {
+  return std::any_of(arrays.begin(), arrays.end(), [](const Array& array) { return shards_of(array) != nullptr; });
+}
+
+Array new_handle(const Array& array) {
+  const Stored& state = stored(array);
+  Array handle = stored_array(array.type(), state.buffer);
+  static_cast<Stored*>(handle.state())->shards = state.shards;
+  return handle;
+}
 
 Array Array::from_bytes(const ArrayType& type, const void* data, Caller /*caller*/) {
   Buffer buffer = allocate_for(type);
@@ -58,7 +95,7 @@ Array Array::scalar(const Scalar& value, ElementType element, Caller /*caller*/)
   return stored_array({element.dtype, {}, element.weak}, std::move(buffer));
 }
 
-bool Array::is_donated() const { return !is_null() && !is_tracer() && static_cast<Stored*>(state_)->buffer.is_null(); }
+bool Array::is_donated() const { return !is_null() && !is_tracer() && static_cast<Stored*>(state_)->is_donated(); }
 
 Dim Array::dim(int64_t axis) const { return shape()[normalize_axis(axis, type(), "dim")]; }
 

@@ -1,11 +1,9 @@
 #include "ir/constant.h"
 
-#include "ir/stored.h"
+#include "ir/sharded.h"
 
 namespace lisse {
 namespace {
-
-Array new_handle(const Array& array) { return stored_array(array.type(), buffer_of(array)); }
 
 const RegisterPrimitives kRegistered({
     {"constant", [](const Attributes& a) { return make_op<Constant>(a.array("value")); }, 0,

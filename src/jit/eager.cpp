@@ -4,11 +4,15 @@
 
 #include "base/hash.h"
 #include "compiler/compile.h"
+#include "ir/sharded.h"
 #include "ir/stage.h"
 #include "jit/bounded_cache.h"
 #include "jit/fused.h"
 #include "jit/graph_cache.h"
 #include "jit/run.h"
+#include "jit/sharded_run.h"
+#include "primitives/placement.h"
+#include "runtime/shards.h"
 #include "transforms/call.h"
 #include "transforms/control/primitives.h"
 #include "transforms/host_operation.h"
@@ -42,6 +46,13 @@ Arrays run_by_structure(const GraphPtr& graph, Inputs arguments, std::string_vie
   return graphs.run(graph, arguments, {}, name);
 }
 
+// Whether the devices can do the move themselves.
+bool is_on_mesh(const Array& x, const Constraint& constraint) {
+  const Shards* shards = shards_of(x);
+  const Mesh mesh = constraint.sharding().mesh();
+  return shards != nullptr && (shards->sharding().mesh() == mesh || mesh.is_abstract());
+}
+
 class EagerTrace final : public Trace {
  public:
   EagerTrace() : Trace("eager", Root()) { set_eager_trace(*this); }
@@ -49,16 +60,19 @@ class EagerTrace final : public Trace {
   Arrays process(const Primitive& op, Inputs in) override {
     // A call keeps its code in its own graph, so that both go when the jitted function does.
     if (op.lowering() == Lowering::kInlined) {
-      if (const auto* call = op.as<Call>()) return run(executable_of(call->body(), {}, op.name()), in);
+      if (const auto* call = op.as<Call>()) return run(call->body(), in, {}, op.name());
       if (const auto* inlined = op.as<InlinedPrimitive>()) return inlined->expand(in);
     }
     if (op.lowering() == Lowering::kHost) {
       if (const auto* host = op.as<HostOperation>()) return host->run(in);
+      if (const auto* constraint = op.as<Constraint>(); constraint != nullptr && !is_on_mesh(in[0], *constraint)) {
+        return {relocated(in[0], constraint->sharding())};
+      }
       // Its bodies may hold the user's objects, which a thread's own cache would keep until the thread ends.
       if (op.as<ControlFlow>() != nullptr) return run_by_structure(graph_of(op, in), in, op.name());
     }
-    // An effect reports its line, which the structure includes.
-    if (op.has_effect()) return run_by_structure(graph_of(op, in), in, op.name());
+    // An effect reports its line, which the structure includes. Sharded programs are kept by their graphs.
+    if (op.has_effect() || any_sharded(in)) return run_by_structure(graph_of(op, in), in, op.name());
     const std::shared_ptr<const CompiledOperation> compiled = find(op, in);
     return run(compiled->executable, in);
   }

@@ -8,7 +8,7 @@ Arrays GraphCache::run(const GraphPtr& graph, Inputs arguments, const Mask& dona
   const size_t hash = structure_hash(*graph);
   GraphPtr known = graphs_.find<Graph>(hash, [&](const Graph& other) { return same_structure(*graph, other); });
   if (known == nullptr) graphs_.insert(hash, known = graph);
-  return lisse::run(executable_of(known, donated, name), arguments, donated);
+  return lisse::run(known, arguments, donated, name);
 }
 
 }  // namespace lisse

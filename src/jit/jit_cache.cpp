@@ -4,10 +4,12 @@
 #include "base/hash.h"
 #include "base/jit_settings.h"
 #include "base/stats.h"
+#include "ir/sharded.h"
 #include "jit/call_key.h"
 #include "jit/graph_cache.h"
 #include "jit/jit_trace.h"
 #include "jit/run.h"
+#include "jit/sharded_run.h"
 #include "lisse/flat.h"
 #include "transforms/call.h"
 #include "transforms/masks.h"
@@ -41,6 +43,9 @@ struct JitCache::State {
   Result run_whole(const TracedCall& traced, const Call& call) const {
     if (&current_trace() != &eager_trace()) return {lisse::call(traced.graph, call.arguments), traced.structure};
     const Executable* executable = traced.executable.load(std::memory_order_acquire);
+    if (executable == nullptr ? is_sharded(*traced.graph, call.arguments) : any_sharded(call.arguments)) {
+      return {run_sharded(traced.graph, call.arguments, call.donated, name), traced.structure};
+    }
     if (executable == nullptr) {
       executable = &executable_of(traced.graph, call.donated, name);
       traced.executable.store(executable, std::memory_order_release);

@@ -1,6 +1,7 @@
 #include "jit/jit_trace.h"
 
 #include "base/format.h"
+#include "ir/sharded.h"
 #include "transforms/masks.h"
 
 namespace lisse {
@@ -38,7 +39,7 @@ const std::shared_ptr<Cell>& cell_of(const Array& tracer) {
 // With handles of its own a segment can donate an operand and harm no other holder: the memory is reused only if they
 // have all let go.
 void take_own_handles(Segment& segment) {
-  for (Array& operand : segment.operands) operand = stored_array(operand.type(), buffer_of(operand));
+  for (Array& operand : segment.operands) operand = new_handle(operand);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "compiler/compile.h"
 #include "ir/stored.h"
+#include "jit/sharded_run.h"
 #include "transforms/masks.h"
 
 namespace lisse {
@@ -23,6 +24,11 @@ Arrays run(const Executable& executable, Inputs arguments, const Mask& donated) 
   outputs.reserve(executable.outputs.size());
   for (const auto& [type, buffer] : executable.outputs) outputs.push_back(stored_array(type, buffers[buffer]));
   return outputs;
+}
+
+Arrays run(const GraphPtr& graph, Inputs arguments, const Mask& donated, std::string_view name) {
+  if (is_sharded(*graph, arguments)) return run_sharded(graph, arguments, donated, name);
+  return run(executable_of(graph, donated, name), arguments, donated);
 }
 
 }  // namespace lisse

@@ -1,4 +1,5 @@
 #include "jit/traced_segments.h"
+#include "ir/sharded.h"
 
 #include "jit/jit_trace.h"
 #include "jit/run.h"
@@ -14,11 +15,11 @@ std::vector<TracedSegment> trace_segments(const flat::Function& f, const Arrays&
   };
   const auto run_segment = [&](const Segment& segment) {
     note(segment.graph, segment.donated);
-    return run(executable_of(segment.graph, segment.donated, "segment"), segment.operands, segment.donated);
+    return run(segment.graph, segment.operands, segment.donated, "segment");
   };
   Arrays copies = arguments;
   for (size_t i = 0; i < copies.size(); ++i) {
-    if (is_set(donated, i) && !copies[i].is_tracer()) copies[i] = stored_array(copies[i].type(), buffer_of(copies[i]));
+    if (is_set(donated, i) && !copies[i].is_tracer()) copies[i] = new_handle(copies[i]);
   }
   const auto trace = std::make_shared<JitTrace>(JitTrace::Breaks::kAllowed, run_segment,
                                                 [&](const Break& made) { breaks.push_back(made); });

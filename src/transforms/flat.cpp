@@ -8,6 +8,7 @@
 #include "primitives/rules.h"
 #include "transforms/batch.h"
 #include "transforms/jvp.h"
+#include "transforms/manual_axes.h"
 #include "transforms/masks.h"
 #include "transforms/split.h"
 #include "transforms/tangents.h"
@@ -57,7 +58,7 @@ Linearized as_functions(Linearization linearization, Arrays (Linearization::*app
 }
 
 // Forward mode on unknown tangents: the primal work runs at once, and only the linear work is recorded.
-Linearization linearize_at(const Function& f, const Arrays& primals, const char* name) {
+Linearization linearize_at(const Function& f, const Arrays& primals, const char* name, bool for_reverse = true) {
   Linearization result;
   result.input_types = types_of(primals);
   const auto trace = std::make_shared<SplitTrace>();
@@ -67,7 +68,9 @@ Linearization linearize_at(const Function& f, const Arrays& primals, const char*
     const Array unknown = trace->new_input(type);
     tangents.push_back(is_inexact(type.dtype) ? unknown : Array());
   }
+  if (for_reverse) tangents = summed_in_reverse(std::move(tangents), primals);
   auto [outputs, derivatives] = run_jvp(f, primals, tangents, name);
+  if (for_reverse) derivatives = shared_in_reverse(std::move(derivatives), outputs);
   result.output_types = types_of(outputs);
   result.outputs = std::move(outputs);
   result.nonzero_outputs = non_null(derivatives);
@@ -143,7 +146,7 @@ Duals jvp(const Function& f, const Arrays& primals, const Arrays& tangents) {
 }
 
 Linearized linearize(const Function& f, const Arrays& primals) {
-  return as_functions(linearize_at(f, primals, "linearize"), &Linearization::push_forward);
+  return as_functions(linearize_at(f, primals, "linearize", /*for_reverse=*/false), &Linearization::push_forward);
 }
 
 Linearized vjp(const Function& f, const Arrays& primals) {

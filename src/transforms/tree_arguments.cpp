@@ -1,6 +1,7 @@
 // The parts of the C++ transforms that don't depend on the user's types.
 #include "base/context.h"
 #include "base/format.h"
+#include "lisse/detail/of_leaves.h"
 #include "lisse/transforms.h"
 
 namespace lisse {
@@ -60,6 +61,19 @@ std::string argument_name(const TreeDef& arguments, size_t leaf) {
   const std::string path = arguments.path_to_leaf(leaf);  // such as "[0].weight"
   const size_t bracket = path.find(']');
   return "argument " + path.substr(1, bracket - 1) + path.substr(bracket + 1);
+}
+
+std::vector<size_t> entries_of_leaves(size_t count, const TreeDef& tree, const char* option) {
+  std::vector<size_t> entries(count == 1 ? tree.num_leaves() : 0, 0);
+  if (count == 1) return entries;
+  if (const size_t parts = tree.nodes()[0].children; count != parts || tree.nodes()[0].kind == nullptr) {
+    throw TreeError(
+        fmt::format("{} has {} entries, but needs one, or one for each part of {}", option, count, to_string(tree)));
+  }
+  for (size_t part = 0, node = 1; part < count; ++part, node = tree.subtree_end(node)) {
+    entries.resize(entries.size() + count_leaves(tree, node), part);
+  }
+  return entries;
 }
 
 std::vector<bool> donated_leaves(const TreeDef& arguments, const Ints& argnums) {

@@ -9,10 +9,13 @@
 Each row is run eagerly, under jit and under vmap against its reference; if it is differentiable, its first and second
 derivatives are compared with finite differences in float64. Every call runs in the row's first dtype, and the first
 call in the other dtypes too. A public function of the module that has no row fails the suite.
+One row in six also runs under random shardings; all of them do if LISSE_TEST_ALL_SHARDINGS is set.
 """
 
 import functools
 import operator
+import os
+import random
 import warnings
 import zlib
 from dataclasses import dataclass
@@ -21,6 +24,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import pytest
+import shardings
 
 import lisse
 import lisse.numpy as lnp
@@ -256,6 +260,11 @@ def batchable_calls(row):
     return [call for call in traceable_calls(row) if call.arrays]
 
 
+def sharded_calls(row):
+    is_sampled = "LISSE_TEST_ALL_SHARDINGS" in os.environ or zlib.crc32(row.name.encode()) % 6 == 0
+    return [call for call in row.calls if is_sampled and call.arrays]
+
+
 def smooth_calls(row):
     is_smooth = row.differentiable and row.dtypes[0].startswith("float")
     return [call for call in row.calls if is_smooth and call.is_smooth and any(x.dtype is None for x in call.arrays)]
@@ -271,6 +280,7 @@ class TableTests:
             "test_eager": lambda row: row.calls,
             "test_jit": traceable_calls,
             "test_vmap": batchable_calls,
+            "test_sharded": sharded_calls,
             "test_derivatives": smooth_calls,
             "test_bad_input": lambda row: row.bad,
         }.get(metafunc.function.__name__)
@@ -315,6 +325,17 @@ class TableTests:
             each = [expected(row, call, arrays, dtype) for arrays in examples]
             wanted = [np.stack(results) for results in zip(*each, strict=True)]
             assert_matches(got, wanted, row, f"{row.name}{call} over axes {in_axes}")
+
+    def test_sharded(self, row):
+        """From call to call, under jit or eagerly."""
+        rng, layouts, dtype = row.rng(), random.Random(row.name), row.dtypes[0]
+        for turn, call in enumerate(sharded_calls(row)):
+            arrays = call.draw(rng, dtype)
+            spread = shardings.scattered(layouts, to_lisse(arrays))
+            function = functools.partial(call.apply, row.function)
+            got = (lisse.jit(function) if call.is_traceable and turn % 3 < 2 else function)(*spread)
+            note = f"{row.name}{call} with {[x.sharding for x in spread]}"
+            assert_matches(got, expected(row, call, arrays, dtype), row, note)
 
     def test_derivatives(self, row):
         rng = row.rng()

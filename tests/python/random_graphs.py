@@ -1,7 +1,8 @@
 """A seeded generator of random programs, which run alike on NumPy and on Lisse.
 
 Every value is a small whole number, which each dtype holds and every order of summing gives exactly. So results are
-compared for equality, and no tolerance can hide a wrong index. `python random_graphs.py FIRST COUNT` runs many.
+compared for equality, and no tolerance can hide a wrong index. `python random_graphs.py FIRST COUNT` runs many,
+and a further `sharded` runs them under random shardings.
 """
 
 import functools
@@ -11,6 +12,7 @@ import sys
 
 import ml_dtypes
 import numpy as np
+import shardings
 
 import lisse
 import lisse.numpy as jnp
@@ -257,13 +259,20 @@ class Program:
         self.outputs = [len(values) - 1, *rng.sample(range(len(values)), rng.randint(0, 3))]
         self.donated = tuple(i for i in range(len(self.inputs)) if rng.random() < 0.5)
 
-    def run(self, xp, *inputs):
+    def run(self, xp, *inputs, adjust=lambda value: value):
         values = list(inputs)
         for operation, operands, is_large in self.steps:
             result = operation(xp, *(values[i] for i in operands))
             result = tamed(result) if is_large else result
-            values.append(np.asarray(result) if xp is np else result)
+            values.append(np.asarray(result) if xp is np else adjust(result))
         return [values[i] for i in self.outputs]
+
+
+def assert_equal(results, expected, note):
+    for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):
+        where = f"{note}, output {number}"
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), where
+        np.testing.assert_array_equal(np.asarray(got).astype(np.float64), wanted.astype(np.float64), err_msg=where)
 
 
 def check(seed):
@@ -271,18 +280,36 @@ def check(seed):
     expected = program.run(np, *program.inputs)
     node_by_node = lambda *inputs: program.run(jnp, *inputs)  # noqa: E731
     for name, f in [("node by node", node_by_node), ("jit", lisse.jit(node_by_node, donate_argnums=program.donated))]:
-        results = f(*(jnp.asarray(x, dtype=x.dtype) for x in program.inputs))
-        for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):
-            note = f"seed {seed}, {name}, output {number}"
-            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), note
-            np.testing.assert_array_equal(np.asarray(got).astype(np.float64), wanted.astype(np.float64), err_msg=note)
+        assert_equal(f(*(jnp.asarray(x, dtype=x.dtype) for x in program.inputs)), expected, f"seed {seed}, {name}")
+
+
+def check_sharded(seed):
+    """With random shardings on the inputs and on some of the steps. Every device's part is compared."""
+    program, rng = Program(seed), random.Random(seed)
+    expected = program.run(np, *program.inputs)
+    inputs = shardings.scattered(rng, [jnp.asarray(x, dtype=x.dtype) for x in program.inputs])
+    mesh = inputs[0].sharding.mesh
+
+    def constrain(x):
+        return (
+            lax.with_sharding_constraint(x, shardings.random_sharding(rng, mesh, x.shape)) if rng.random() < 0.3 else x
+        )
+
+    def f(*inputs):
+        return program.run(jnp, *inputs, adjust=constrain)
+
+    results = (f if seed % 8 == 0 else lisse.jit(f, donate_argnums=program.donated))(*inputs)
+    assert_equal(results, expected, f"seed {seed}")
+    for got, wanted in zip(results, expected, strict=True):
+        for shard in got.addressable_shards:
+            assert_equal([shard.data], [wanted[shard.index]], f"seed {seed}, {shard.device}")
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+    first, count = map(int, sys.argv[1:3])
     for seed in range(first, first + count):
         try:
-            check(seed)
+            (check_sharded if sys.argv[3:] == ["sharded"] else check)(seed)
         except Exception as error:
             error.add_note(f"in the graph of seed {seed}")
             raise

@@ -7,3 +7,8 @@ import random_graphs
 @pytest.mark.parametrize("seed", range(400))
 def test_random_graph(seed):
     random_graphs.check(seed)
+
+
+@pytest.mark.parametrize("seed", range(160))
+def test_random_graph_under_random_shardings(seed):
+    random_graphs.check_sharded(seed)

@@ -19,12 +19,15 @@ class ShapeDtypeStruct:
     shape: tuple[int, ...]
     dtype: DType
     weak_type: bool
+    sharding: Any = None
 
-    def __init__(self, shape: Sequence[int], dtype: DTypeLike, *, weak_type: bool = False) -> None:
+    def __init__(
+        self, shape: Sequence[int], dtype: DTypeLike, *, sharding: Any = None, weak_type: bool = False
+    ) -> None:
         sizes = tuple(map(index, shape))
         if min(sizes, default=0) < 0:
             _core.fail("ShapeError", f"the shape {sizes} has a negative size")
-        vars(self).update(shape=sizes, dtype=_core.to_dtype(dtype), weak_type=weak_type)
+        vars(self).update(shape=sizes, dtype=_core.to_dtype(dtype), weak_type=weak_type, sharding=sharding)
 
     @property
     def ndim(self) -> int:

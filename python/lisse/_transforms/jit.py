@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 from lisse import _core
+from lisse._sharding.arrays import Constrained
 from lisse._transforms.abstract import eval_shape
 from lisse._transforms.common import integers, name_of, named_after, parameters_of, require_callable
 from lisse.typing import PyTree
@@ -126,6 +127,8 @@ def jit(
     fun: Callable[..., _Result],
     /,
     *,
+    in_shardings: PyTree = None,
+    out_shardings: PyTree = None,
     static_argnums: _Numbers = None,
     static_argnames: _Names = None,
     donate_argnums: _Numbers = None,
@@ -137,6 +140,8 @@ def jit(
 @overload
 def jit(
     *,
+    in_shardings: PyTree = None,
+    out_shardings: PyTree = None,
     static_argnums: _Numbers = None,
     static_argnames: _Names = None,
     donate_argnums: _Numbers = None,
@@ -149,6 +154,8 @@ def jit(
     fun: Callable[..., Any] | None = None,
     /,
     *,
+    in_shardings: PyTree = None,
+    out_shardings: PyTree = None,
     static_argnums: _Numbers = None,
     static_argnames: _Names = None,
     donate_argnums: _Numbers = None,
@@ -165,6 +172,8 @@ def jit(
     the work so far runs, and tracing goes on. Such a function runs on every call, in compiled segments.
 
     Args:
+        in_shardings, out_shardings: for the positional arguments that aren't static, and for the result, as in
+            `device_put`. Where they say None, an argument keeps its sharding and the compiler chooses a result's.
         static_argnums, static_argnames: arguments that reach `fun` as they are. They must be hashable.
         donate_argnums, donate_argnames: arguments whose memory the results may take. Using them again is an error.
         fullgraph: makes a graph break an error, which names the line.
@@ -179,6 +188,8 @@ def jit(
             _core.fail(
                 "ValueError", f"the arguments {sorted(shared)} of jit({name_of(fun)}) are both static and donated"
             )
+        if in_shardings is not None or out_shardings is not None:
+            fun = Constrained(fun, in_shardings, out_shardings, static.positions)
         return Jitted(fun, static, donated, bool(fullgraph))
 
     return decorate if fun is None else decorate(fun)

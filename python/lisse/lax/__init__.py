@@ -6,6 +6,7 @@ from typing import TypeVar as _TypeVar
 from lisse import _core
 from lisse import tree as _tree
 from lisse._core.lax import *
+from lisse._sharding.arrays import with_sharding_constraint as with_sharding_constraint
 from lisse.lax import linalg as linalg
 from lisse.lax._collectives import *
 from lisse.lax._control_flow import *

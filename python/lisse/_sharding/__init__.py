@@ -1,0 +1,1 @@
+"""The Python side of meshes, shardings and shard_map."""

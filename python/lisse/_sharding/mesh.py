@@ -1,0 +1,207 @@
+"""Devices, and grids of them."""
+
+import enum
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+
+from lisse import _core
+from lisse._core import sharding as core
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """A place where arrays live and programs run."""
+
+    id: int
+    platform: ClassVar[str] = "cpu"
+    device_kind: ClassVar[str] = "cpu"
+
+    def __repr__(self) -> str:
+        return f"CpuDevice(id={self.id})"
+
+
+def _require_cpu(backend: str | None) -> None:
+    if backend not in (None, "cpu"):
+        raise RuntimeError(f"there is no backend {backend!r}: the only one is 'cpu'")
+
+
+def devices(backend: str | None = None) -> list[Device]:
+    """All the devices. `config.update("jax_num_cpu_devices", n)` makes more than one."""
+    _require_cpu(backend)
+    return [Device(number) for number in core.devices()]
+
+
+def local_devices(*, backend: str | None = None) -> list[Device]:
+    """The devices of this process. An array that has no sharding is on the first."""
+    _require_cpu(backend)
+    return [Device(number) for number in core.local_devices()]
+
+
+def device_count(backend: str | None = None) -> int:
+    """The number of `devices()`."""
+    return len(devices(backend))
+
+
+def local_device_count(backend: str | None = None) -> int:
+    """The number of `local_devices()`."""
+    return len(local_devices(backend=backend))
+
+
+def ids_of(given: Iterable[Any]) -> list[int]:
+    found = list(given)
+    for device in found:
+        if not isinstance(device, Device):
+            _core.fail("DTypeError", f"expected one of lisse.devices(), but got {device!r:.80}")
+    return [device.id for device in found]
+
+
+class AxisType(enum.Enum):
+    """Accepted wherever JAX takes it. Every axis is automatic: the compiler lays out what the program leaves open."""
+
+    Auto = enum.auto()
+    Explicit = enum.auto()
+    Manual = enum.auto()
+
+
+def _names(axis_names: str | Sequence[str]) -> tuple[str, ...]:
+    return (axis_names,) if isinstance(axis_names, str) else tuple(axis_names)
+
+
+class AbstractMesh:
+    """The shape of a mesh, with no devices. It can be traced for, but nothing can be stored on it."""
+
+    def __init__(self, axis_sizes: Sequence[int], axis_names: Sequence[str], axis_types: Any = None) -> None:
+        self._hold(core.mesh(tuple(axis_sizes), _names(axis_names), None))
+
+    def _hold(self, handle: core.Mesh) -> None:
+        sizes, names, ids = handle.parts()
+        self._handle, self._ids = handle, tuple(ids)
+        self.axis_sizes: tuple[int, ...] = sizes
+        self.axis_names: tuple[str, ...] = tuple(names)
+
+    @property
+    def shape(self) -> OrderedDict[str, int]:
+        """The size of each axis, by name."""
+        return OrderedDict(zip(self.axis_names, self.axis_sizes, strict=True))
+
+    @property
+    def size(self) -> int:
+        """The number of places in the grid."""
+        return prod(self.axis_sizes)
+
+    @property
+    def axis_types(self) -> tuple[AxisType, ...]:
+        """All automatic."""
+        return (AxisType.Auto,) * len(self.axis_names)
+
+    @property
+    def empty(self) -> bool:
+        """Whether it has no axis."""
+        return not self.axis_names
+
+    @property
+    def abstract_mesh(self) -> "AbstractMesh":
+        """The same shape, without devices."""
+        return AbstractMesh(self.axis_sizes, self.axis_names)
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.axis_sizes, self.axis_names, self._ids
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AbstractMesh) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AbstractMesh, (self.axis_sizes, self.axis_names)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name!r}: {size}' for name, size in self.shape.items())})"
+
+
+class Mesh(AbstractMesh):
+    """An array of devices, with a name for each of its axes. `with mesh:` is `with set_mesh(mesh):`."""
+
+    def __init__(self, devices: Any, axis_names: str | Sequence[str], axis_types: Any = None) -> None:
+        grid = np.asarray(devices, dtype=object)
+        self._hold(core.mesh(grid.shape, _names(axis_names), ids_of(grid.flat)))
+
+    @property
+    def devices(self) -> np.ndarray:
+        """The grid."""
+        return np.array([Device(number) for number in self._ids], dtype=object).reshape(self.axis_sizes)
+
+    @property
+    def device_ids(self) -> np.ndarray:
+        """The grid, as numbers."""
+        return np.array(self._ids).reshape(self.axis_sizes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mesh, (self.devices, self.axis_names)
+
+    def __enter__(self) -> Self:
+        _entered.outer = (core.set_mesh(self._handle), getattr(_entered, "outer", None))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        replaced, _entered.outer = _entered.outer
+        core.set_mesh(replaced)
+
+
+# A linked list of the meshes that `with mesh:` has replaced on this thread.
+_entered = threading.local()
+
+
+def mesh_of(handle: core.Mesh) -> AbstractMesh:
+    mesh = object.__new__(Mesh if handle.parts()[2] else AbstractMesh)
+    mesh._hold(handle)
+    return mesh
+
+
+def handle_of(mesh: object) -> core.Mesh:
+    if not isinstance(mesh, AbstractMesh):
+        _core.fail("DTypeError", f"expected a Mesh, but got {mesh!r:.80}")
+    return mesh._handle
+
+
+def make_mesh(
+    axis_shapes: Sequence[int], axis_names: Sequence[str], axis_types: Any = None, *, devices: Any = None
+) -> Mesh:
+    """A mesh of this shape, of the first of `devices`; by default, of `lisse.devices()`."""
+    sizes, names = tuple(axis_shapes), _names(axis_names)
+    if devices is None:
+        handle = core.make_mesh(sizes, names)
+    else:
+        handle = core.mesh(sizes, names, ids_of(np.asarray(devices, dtype=object).flat)[: prod(sizes)])
+    return cast(Mesh, mesh_of(handle))
+
+
+class set_mesh:
+    """Makes `mesh` what a bare PartitionSpec refers to on this thread: from now on, or for a `with` block."""
+
+    def __init__(self, mesh: AbstractMesh | None) -> None:
+        self._replaced = core.set_mesh(None if mesh is None else handle_of(mesh))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        core.set_mesh(self._replaced)
+
+
+def get_mesh() -> AbstractMesh:
+    """The mesh that `set_mesh` set, or else an empty one."""
+    handle = core.current_mesh()
+    return AbstractMesh((), ()) if handle is None else mesh_of(handle)
+
+
+def get_abstract_mesh() -> AbstractMesh:
+    """The shape of `get_mesh()`."""
+    return get_mesh().abstract_mesh

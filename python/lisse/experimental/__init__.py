@@ -1,0 +1,1 @@
+"""The names that older JAX programs import from `jax.experimental`."""

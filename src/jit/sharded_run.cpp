@@ -1,0 +1,170 @@
+#include "jit/sharded_run.h"
+
+#include <algorithm>
+
+#include "compiler/compile.h"
+#include "compiler/partition/propagate.h"
+#include "ir/constant.h"
+#include "ir/sharded.h"
+#include "ir/stage.h"
+#include "ir/stored.h"
+#include "primitives/placement.h"
+#include "runtime/devices.h"
+#include "runtime/shards.h"
+#include "transforms/masks.h"
+
+namespace lisse {
+namespace {
+
+struct ShardedProgram {
+  ShardedGraph sharded;
+  Executable executable;
+};
+
+// Real devices before abstract ones, then the most devices, then the finest grid. The first of equals.
+Mesh best_mesh(const std::vector<Mesh>& meshes) {
+  const auto merit = [](Mesh mesh) { return std::tuple(!mesh.is_abstract(), mesh.size(), mesh.sizes().size()); };
+  return *std::max_element(meshes.begin(), meshes.end(), [&](Mesh a, Mesh b) { return merit(a) < merit(b); });
+}
+
+// The graph with its sharded constants as further inputs, so that no device needs the whole of one.
+GraphPtr lift_constants(const GraphPtr& graph, Arrays& constants) {
+  const auto lifted = std::make_shared<Graph>();
+  std::vector<ValueId> renamed(graph->value_count()), outputs;
+  for (const ValueId input : graph->inputs()) renamed[input] = lifted->add_input(graph->type(input));
+  for (const Node& node : graph->nodes()) {
+    if (const auto* constant = node.op->as<Constant>();
+        constant != nullptr && shards_of(constant->value()) != nullptr) {
+      constants.push_back(constant->value());
+      renamed[node.outputs[0]] = lifted->add_input(constant->value().type());
+      continue;
+    }
+    ValueIds inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(renamed[input]);
+    const Node& added = lifted->add_node(node.op, inputs, graph->types(node.outputs), node.where);
+    for (size_t i = 0; i < node.outputs.size(); ++i) renamed[node.outputs[i]] = added.outputs[i];
+  }
+  for (const ValueId output : graph->outputs()) outputs.push_back(renamed[output]);
+  lifted->set_outputs(std::move(outputs));
+  return lifted;
+}
+
+// The sharding that the user gave an output, if that says all.
+const Sharding* stated_sharding(const Graph& graph, ValueId output) {
+  const Node* producer = graph.producer(output);
+  const auto* constraint = producer == nullptr ? nullptr : producer->op->as<Constraint>();
+  if (constraint == nullptr || constraint->sharding().mesh().is_abstract()) return nullptr;
+  const PartitionSpec& spec = constraint->sharding().spec();
+  return std::ranges::any_of(spec, &Split::is_open) ? nullptr : &constraint->sharding();
+}
+
+std::string key_of(Inputs arguments, const Mask& donated) {
+  std::string key = "sharded" + to_string(donated);
+  for (const Array& argument : arguments) {
+    key += ';';
+    const Shards* shards = shards_of(argument);
+    if (shards == nullptr) continue;
+    key += std::to_string(identity_of(shards->sharding().mesh()));
+    for (const Axes& axes : shards->layout()) {
+      key += ',';
+      for (const int64_t axis : axes) key += '.' + std::to_string(axis);
+    }
+  }
+  return key;
+}
+
+Shards shards_for(const Array& x, const Sharding& sharding) {
+  const Shards* shards = shards_of(x);
+  const bool is_in_place = shards != nullptr && shards->sharding().mesh().devices() == sharding.mesh().devices() &&
+                           shards->shard_type().shape == sharding.shard_shape(x.shape()) &&
+                           layout_on(sharding.mesh(), shards->sharding(), x.shape()) == layout_of(sharding, x.shape());
+  return is_in_place ? Shards(x.type(), sharding, shards->buffers()) : Shards::cut(x.type(), sharding, buffer_of(x));
+}
+
+// For each position in the mesh, the buffers of its arguments.
+std::vector<Executable::Buffers> deal(const ShardedGraph& sharded, Inputs arguments) {
+  std::vector<Executable::Buffers> buffers(sharded.mesh.size());
+  const auto add = [&](const Shards& shards) {
+    for (size_t position = 0; position < buffers.size(); ++position)
+      buffers[position].push_back(shards.buffers()[position]);
+  };
+  for (size_t i = 0; i < sharded.inputs.size(); ++i) {
+    const Array& x = i < arguments.size() ? arguments[i] : sharded.constants[i - arguments.size()];
+    const Shards* shards = shards_of(x);
+    shards != nullptr && shards->sharding().mesh() == sharded.mesh ? add(*shards)
+                                                                   : add(shards_for(x, sharded.inputs[i]));
+  }
+  return buffers;
+}
+
+}  // namespace
+
+bool is_sharded(const Graph& graph, Inputs arguments) { return any_sharded(arguments) || !meshes_in(graph).empty(); }
+
+std::vector<std::optional<Sharding>> shardings_of(Inputs arrays) {
+  std::vector<std::optional<Sharding>> shardings;
+  for (const Array& array : arrays) {
+    const Shards* shards = shards_of(array);
+    shardings.push_back(shards == nullptr ? std::nullopt : std::optional(shards->sharding()));
+  }
+  return shardings;
+}
+
+ShardedGraph shard_graph(const GraphPtr& graph, std::vector<std::optional<Sharding>> arguments) {
+  std::vector<Mesh> meshes = meshes_in(*graph);
+  for (const std::optional<Sharding>& sharding : arguments) {
+    if (sharding) meshes.push_back(sharding->mesh());
+  }
+  ShardedGraph sharded{best_mesh(meshes), {}, {}, {}, {}, {}};
+  const GraphPtr whole = lift_constants(partitioner::flattened(graph), sharded.constants);
+  for (const Array& constant : sharded.constants) arguments.emplace_back(shards_of(constant)->sharding());
+
+  std::vector<Layout> layouts;
+  for (const std::optional<Sharding>& sharding : arguments) {
+    const Shape& shape = whole->type(whole->inputs()[layouts.size()]).shape;
+    layouts.push_back(sharding ? layout_on(sharded.mesh, *sharding, shape) : Layout(shape.size()));
+    sharded.inputs.push_back(sharding_of(sharded.mesh, layouts.back()));
+  }
+  const Partitioned partitioned = partition(whole, sharded.mesh, layouts);
+  sharded.graph = partitioned.graph;
+  for (size_t i = 0; i < partitioned.outputs.size(); ++i) {
+    const Sharding* stated = stated_sharding(*whole, whole->outputs()[i]);
+    const bool is_stated_here = stated != nullptr && stated->mesh() == sharded.mesh;
+    sharded.outputs.push_back(is_stated_here ? *stated : sharding_of(sharded.mesh, partitioned.outputs[i]));
+    sharded.results.push_back(stated != nullptr ? *stated : sharded.outputs.back());
+  }
+  return sharded;
+}
+
+Arrays run_sharded(const GraphPtr& graph, Inputs arguments, const Mask& donated, std::string_view name) {
+  for (const Array& argument : arguments) {
+    if (shards_of(argument) == nullptr) buffer_of(argument);  // throws if it was donated, before any compilation
+  }
+  const auto program = graph->derived<ShardedProgram>(key_of(arguments, donated), [&] {
+    ShardedGraph sharded = shard_graph(graph, shardings_of(arguments));
+    addressable_positions(sharded.mesh);  // throws if it can't be run on
+    Executable executable = compile(sharded.graph, donated, name);
+    return ShardedProgram{std::move(sharded), std::move(executable)};
+  });
+  const ShardedGraph& sharded = program->sharded;
+  std::vector<Executable::Buffers> buffers = deal(sharded, arguments);
+  for (size_t i = 0; i < donated.size(); ++i) {
+    if (donated[i] && !arguments[i].is_donated()) donate(arguments[i]);
+  }
+  run_on_devices(sharded.mesh, [&](int64_t position) { program->executable.run(buffers[position]); });
+
+  const Ints positions = addressable_positions(sharded.mesh);
+  Arrays outputs;
+  for (size_t i = 0; i < sharded.outputs.size(); ++i) {
+    std::vector<Buffer> parts(buffers.size());
+    for (const int64_t position : positions) parts[position] = buffers[position][program->executable.outputs[i].buffer];
+    const ArrayType& type = graph->type(graph->outputs()[i]);
+    const Array output = sharded_array(type, Shards(type, sharded.outputs[i], std::move(parts)));
+    outputs.push_back(sharded.results[i].mesh() == sharded.mesh ? output : relocated(output, sharded.results[i]));
+  }
+  return outputs;
+}
+
+Array relocated(const Array& x, const Sharding& sharding) { return sharded_array(x.type(), shards_for(x, sharding)); }
+
+}  // namespace lisse

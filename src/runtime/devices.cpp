@@ -1,0 +1,166 @@
+#include "runtime/devices.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "base/context.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "base/worker.h"
+#include "runtime/spare_threads.h"
+
+namespace lisse {
+namespace {
+
+constexpr int64_t kMostCpuDevices = 1024;
+constexpr std::chrono::milliseconds kPollInterval{50};
+constexpr const char* kMoreDevices = "ask for more with config.update(\"jax_num_cpu_devices\", n)";
+
+std::atomic<int64_t> cpu_devices{1};
+thread_local Communicator* own_communicator = nullptr;
+
+// One call of run_on_devices.
+class Run {
+ public:
+  Run(Mesh mesh, const std::function<void(int64_t)>& task)
+      : task_(task), network_(shared_memory_network(mesh)), failures_(mesh.size()) {}
+
+  void run(const Ints& positions) {
+    attempt(positions[0], [&] {
+      for (const int64_t position : Span(positions).from(1)) start_worker(position);
+      work(positions[0]);
+    });
+    for (bool is_over = false; !is_over;) {
+      attempt(positions[0], [&] { is_over = await_workers(); });
+    }
+    network_.reset();
+    for (const std::exception_ptr& failure : failures_) {
+      if (failure != nullptr) std::rethrow_exception(failure);
+    }
+  }
+
+ private:
+  void attempt(int64_t position, const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Cancelled&) {
+      return;  // the device that failed has the exception to report
+    } catch (...) {
+      if (failures_[position] == nullptr) failures_[position] = std::current_exception();
+      is_stopped_ = true;
+      network_->stop();
+    }
+  }
+
+  void work(int64_t position) {
+    // A callback may run another sharded program on this thread.
+    struct Restore {
+      Communicator* outer;
+      ~Restore() { own_communicator = outer; }
+    } const restore{std::exchange(own_communicator, &network_->communicator(position))};
+    task_(position);
+  }
+
+  void start_worker(int64_t position) {
+    const std::lock_guard counting(mutex_);
+    run_on_spare_thread([this, position] {
+      const WorkerScope scope(is_stopped_);
+      attempt(position, [&] { work(position); });
+      const std::lock_guard lock(mutex_);
+      if (--working_ == 0) all_ended_.notify_one();
+    });
+    ++working_;
+  }
+
+  // False if they are still at work after a while.
+  bool await_workers() {
+    std::unique_lock lock(mutex_);
+    if (all_ended_.wait_for(lock, kPollInterval, [&] { return working_ == 0; })) return true;
+    lock.unlock();
+    poll_interrupt();
+    return false;
+  }
+
+  const std::function<void(int64_t)>& task_;
+  std::unique_ptr<Network> network_;
+  std::vector<std::exception_ptr> failures_;  // by position
+  std::atomic<bool> is_stopped_{false};
+  std::mutex mutex_;
+  std::condition_variable all_ended_;
+  int64_t working_ = 0;
+};
+
+}  // namespace
+
+int64_t config::num_cpu_devices() { return cpu_devices; }
+
+void config::set_num_cpu_devices(int64_t count) {
+  if (count < cpu_devices || count > kMostCpuDevices) {
+    throw ValueError(fmt::format("the number of CPU devices must be from {} to {}, but got {}", cpu_devices.load(),
+                                 kMostCpuDevices, count),
+                     {.detail = "it can't shrink, since arrays may live on the devices that there are"});
+  }
+  cpu_devices = count;
+}
+
+std::vector<Device> devices() { return local_devices(); }
+
+std::vector<Device> local_devices() {
+  std::vector<Device> all(cpu_devices);
+  for (size_t i = 0; i < all.size(); ++i) all[i].id = static_cast<int64_t>(i);
+  return all;
+}
+
+int64_t device_count() { return std::ssize(devices()); }
+int64_t local_device_count() { return cpu_devices; }
+
+Mesh make_mesh(const Ints& sizes, const std::vector<std::string>& axis_names) {
+  const int64_t needed = Mesh::abstract(sizes, axis_names).size();
+  std::vector<Device> first = devices();
+  if (needed > std::ssize(first)) {
+    throw ValueError(fmt::format("a mesh of shape {} needs {} devices, but there are {}", sizes, needed, first.size()),
+                     {.hint = kMoreDevices});
+  }
+  first.resize(needed);
+  return {sizes, axis_names, first};
+}
+
+bool is_addressable(Device device) { return device.id >= 0 && device.id < cpu_devices; }
+
+Ints addressable_positions(Mesh mesh) {
+  if (mesh.is_abstract()) {
+    throw ValueError(fmt::format("{} is abstract, so nothing can be stored or run on it", to_string(mesh)),
+                     {.hint = "make a mesh of real devices with make_mesh"});
+  }
+  const int64_t known = device_count();
+  Ints positions;
+  for (int64_t position = 0; position < mesh.size(); ++position) {
+    const Device device = mesh.devices()[position];
+    if (device.id < 0 || device.id >= known) {
+      throw ValueError(fmt::format("there is no device {}, among {}", device.id, known), {.hint = kMoreDevices});
+    }
+    if (is_addressable(device)) positions.push_back(position);
+  }
+  return positions;
+}
+
+bool is_default_device(Mesh mesh) {
+  return mesh.sizes().empty() && !mesh.is_abstract() && mesh.devices()[0] == local_devices()[0];
+}
+
+void run_on_devices(Mesh mesh, const std::function<void(int64_t)>& task) {
+  const Ints positions = addressable_positions(mesh);
+  if (positions.empty()) return;
+  const BlockingScope unlocked;
+  Run(mesh, task).run(positions);
+}
+
+Communicator& this_device() {
+  ensure(own_communicator != nullptr, "a partitioned program runs on the devices of a mesh");
+  return *own_communicator;
+}
+
+}  // namespace lisse

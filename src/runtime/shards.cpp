@@ -1,0 +1,105 @@
+#include "runtime/shards.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/fork.h"
+#include "base/format.h"
+#include "runtime/devices.h"
+
+namespace lisse {
+namespace {
+
+// The spec as it was written, if it is true of the array.
+Sharding truthful(Sharding sharding, const Layout& layout) {
+  const Mesh mesh = sharding.mesh();
+  for (size_t i = 0; i < sharding.spec().size(); ++i) {
+    int64_t span = 1;
+    for (const std::string& name : sharding.spec()[i].axes) span *= mesh.sizes()[mesh.axis(name)];
+    if (sharding.spec()[i].is_open || span != span_of(mesh, layout[i])) return sharding_of(mesh, layout);
+  }
+  return sharding;
+}
+
+// Calls copy(offset in the whole, offset in the shard, bytes) for each contiguous run of a shard.
+void for_each_run(const ArrayType& type, const Sharding& sharding, int64_t position,
+                  const std::function<void(size_t, size_t, size_t)>& copy) {
+  const Ints sizes = static_sizes(type.shape), local = static_sizes(sharding.shard_shape(type.shape));
+  if (sizes.contains(0)) return;
+  const Ints start = sharding.shard_start(type.shape, position);
+  Ints strides(sizes.size(), static_cast<int64_t>(itemsize(type.dtype)));
+  for (size_t i = sizes.size(); i-- > 1;) strides[i - 1] = strides[i] * sizes[i];
+  size_t last = sizes.size() - 1;
+  while (last > 0 && local[last] == sizes[last]) --last;
+  const int64_t bytes = local[last] * strides[last],
+                runs = element_count({local.begin(), local.begin() + last}).value();
+  for (int64_t run = 0; run < runs; ++run) {
+    int64_t offset = start[last] * strides[last], rest = run;
+    for (size_t i = last; i-- > 0; rest /= local[i]) offset += (start[i] + rest % local[i]) * strides[i];
+    copy(offset, run * bytes, bytes);
+  }
+}
+
+}  // namespace
+
+Shards::Shards(ArrayType type, Sharding sharding, std::vector<Buffer> buffers)
+    : type_(std::move(type)),
+      layout_(layout_of(sharding, type_.shape)),
+      sharding_(truthful(std::move(sharding), layout_)),
+      buffers_(std::move(buffers)) {}
+
+Shards Shards::cut(const ArrayType& type, const Sharding& sharding, const Buffer& whole) {
+  const Mesh mesh = sharding.mesh();
+  const Ints positions = addressable_positions(mesh);
+  Shards shards(type, sharding, std::vector<Buffer>(mesh.size()));
+  const Axes axes = axes_of(shards.layout_);
+  const ArrayType part = shards.shard_type();
+  std::vector<Buffer> parts(span_of(mesh, axes), axes.empty() ? whole : Buffer());
+  for (const int64_t position : positions) {
+    Buffer& buffer = parts[rank_along(mesh, axes, position)];
+    if (buffer.is_null()) {
+      buffer = allocate_array(part, part.nbytes());
+      for_each_run(type, sharding, position, [&](size_t from, size_t to, size_t bytes) {
+        std::memcpy(buffer.data() + to, whole.data() + from, bytes);
+      });
+    }
+    shards.buffers_[position] = buffer;
+  }
+  return shards;
+}
+
+ArrayType Shards::shard_type() const {
+  return {type_.dtype, local_shape(sharding_.mesh(), layout_, type_.shape), type_.weak};
+}
+
+const Buffer& Shards::whole() const {
+  static std::mutex& mutex = fork_safe_mutex();
+  if (const std::lock_guard lock(mutex); !whole_.is_null()) return whole_;
+  Buffer assembled = assemble();
+  const std::lock_guard lock(mutex);
+  if (whole_.is_null()) std::swap(whole_, assembled);
+  return whole_;
+}
+
+Buffer Shards::assemble() const {
+  const Mesh mesh = sharding_.mesh();
+  const Axes axes = axes_of(layout_);
+  Ints holders(span_of(mesh, axes), -1);
+  for (int64_t position = mesh.size(); position-- > 0;) {
+    if (!buffers_[position].is_null()) holders[rank_along(mesh, axes, position)] = position;
+  }
+  if (holders.contains(-1)) {
+    throw ValueError(fmt::format("parts of this {} array are held only by other processes", type_),
+                     {.hint = "read its addressable_shards, or replicate it first with device_put"});
+  }
+  if (axes.empty()) return buffers_[holders[0]];
+  Buffer whole = allocate_array(type_, type_.nbytes());
+  for (const int64_t position : holders) {
+    for_each_run(type_, sharding_, position, [&](size_t to, size_t from, size_t bytes) {
+      std::memcpy(whole.data() + to, buffers_[position].data() + from, bytes);
+    });
+  }
+  return whole;
+}
+
+}  // namespace lisse

@@ -1,0 +1,37 @@
+// The memory behind an array that is spread over a mesh.
+#pragma once
+
+#include <memory>
+
+#include "base/layout.h"
+#include "runtime/buffer.h"
+
+namespace lisse {
+
+class Shards {
+ public:
+  // `buffers` has one for each position in the mesh, null where the device is another process's. Devices may share one.
+  Shards(ArrayType type, Sharding sharding, std::vector<Buffer> buffers);
+  // This process's parts of a row-major array.
+  static Shards cut(const ArrayType& type, const Sharding& sharding, const Buffer& whole);
+
+  // Names only the mesh axes that divide the array.
+  const Sharding& sharding() const { return sharding_; }
+  const Layout& layout() const { return layout_; }
+  const std::vector<Buffer>& buffers() const { return buffers_; }
+  ArrayType shard_type() const;
+
+  // The row-major array, put together on first use and then kept. Throws ValueError if this process lacks a part.
+  const Buffer& whole() const;
+
+ private:
+  Buffer assemble() const;
+
+  ArrayType type_;
+  Layout layout_;
+  Sharding sharding_;
+  std::vector<Buffer> buffers_;
+  mutable Buffer whole_;
+};
+
+}  // namespace lisse
