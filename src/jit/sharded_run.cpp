@@ -58,6 +58,18 @@ const Sharding* stated_sharding(const Graph& graph, ValueId output) {
   return std::ranges::any_of(spec, &Split::is_open) ? nullptr : &constraint->sharding();
 }
 
+// An argument that isn't on the mesh yet, and goes straight into a constraint, may as well arrive as that says.
+void anticipate_constraints(const Graph& graph, std::vector<std::optional<Sharding>>& arguments) {
+  std::vector<const Constraint*> first_use(graph.value_count());
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    for (const ValueId input : node->inputs) first_use[input] = node->op->as<Constraint>();
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Constraint* constraint = first_use[graph.inputs()[i]];
+    if (!arguments[i] && constraint != nullptr) arguments[i] = constraint->sharding();
+  }
+}
+
 std::string key_of(Inputs arguments, const Mask& donated) {
   std::string key = "sharded" + to_string(donated);
   for (const Array& argument : arguments) {
@@ -119,6 +131,7 @@ ShardedGraph shard_graph(const GraphPtr& graph, std::vector<std::optional<Shardi
   const GraphPtr whole = lift_constants(partitioner::flattened(graph), sharded.constants);
   for (const Array& constant : sharded.constants) arguments.emplace_back(shards_of(constant)->sharding());
 
+  anticipate_constraints(*whole, arguments);
   std::vector<Layout> layouts;
   for (const std::optional<Sharding>& sharding : arguments) {
     const Shape& shape = whole->type(whole->inputs()[layouts.size()]).shape;

@@ -23,7 +23,7 @@ struct ShardedGraph {
   std::vector<Sharding> outputs;
   std::vector<Sharding> results;  // where the outputs belong: a constraint may name another mesh
 };
-// An argument with no sharding is replicated.
+// An argument with no sharding is replicated, unless its first use is a constraint.
 ShardedGraph shard_graph(const GraphPtr& graph, std::vector<std::optional<Sharding>> arguments);
 std::vector<std::optional<Sharding>> shardings_of(Inputs arrays);
 

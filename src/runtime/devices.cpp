@@ -1,8 +1,10 @@
 #include "runtime/devices.h"
 
 #include <atomic>
+#include <charconv>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <mutex>
 #include <utility>
 
@@ -19,8 +21,32 @@ constexpr int64_t kMostCpuDevices = 1024;
 constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr const char* kMoreDevices = "ask for more with config.update(\"jax_num_cpu_devices\", n)";
 
-std::atomic<int64_t> cpu_devices{1};
+std::atomic<int64_t> cpu_devices{0};  // 0 until it is first needed
 thread_local Communicator* own_communicator = nullptr;
+
+// Programs written for JAX often ask for devices in one of these two ways.
+int64_t count_from_environment() {
+  constexpr std::string_view kFlag = "--xla_force_host_platform_device_count=";
+  const auto variable = [](const char* name) -> std::string_view {
+    const char* text = std::getenv(name);
+    return text != nullptr ? text : "";
+  };
+  std::string_view text = variable("JAX_NUM_CPU_DEVICES");
+  if (text.empty()) {
+    text = variable("XLA_FLAGS");
+    if (text.rfind(kFlag) == std::string_view::npos) return 1;
+    text.remove_prefix(text.rfind(kFlag) + kFlag.size());
+    text = text.substr(0, text.find_first_of(" \t\n"));
+  }
+  int64_t count = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
+  if (end != text.data() + text.size() || count < 1 || count > kMostCpuDevices) {
+    throw ValueError(
+        fmt::format("JAX_NUM_CPU_DEVICES or XLA_FLAGS asks for \"{}\" devices, but there can be from 1 to {}", text,
+                    kMostCpuDevices));
+  }
+  return count;
+}
 
 // One call of run_on_devices.
 class Run {
@@ -95,13 +121,18 @@ class Run {
 
 }  // namespace
 
-int64_t config::num_cpu_devices() { return cpu_devices; }
+int64_t config::num_cpu_devices() {
+  if (int64_t unknown = 0; cpu_devices == unknown)
+    cpu_devices.compare_exchange_strong(unknown, count_from_environment());
+  return cpu_devices;
+}
 
 void config::set_num_cpu_devices(int64_t count) {
-  if (count < cpu_devices || count > kMostCpuDevices) {
-    throw ValueError(fmt::format("the number of CPU devices must be from {} to {}, but got {}", cpu_devices.load(),
-                                 kMostCpuDevices, count),
-                     {.detail = "it can't shrink, since arrays may live on the devices that there are"});
+  const int64_t least = std::max<int64_t>(cpu_devices, 1);
+  if (count < least || count > kMostCpuDevices) {
+    throw ValueError(
+        fmt::format("the number of CPU devices must be from {} to {}, but got {}", least, kMostCpuDevices, count),
+        {.detail = "it can't shrink, since arrays may live on the devices that there are"});
   }
   cpu_devices = count;
 }
@@ -109,13 +140,13 @@ void config::set_num_cpu_devices(int64_t count) {
 std::vector<Device> devices() { return local_devices(); }
 
 std::vector<Device> local_devices() {
-  std::vector<Device> all(cpu_devices);
+  std::vector<Device> all(local_device_count());
   for (size_t i = 0; i < all.size(); ++i) all[i].id = static_cast<int64_t>(i);
   return all;
 }
 
 int64_t device_count() { return std::ssize(devices()); }
-int64_t local_device_count() { return cpu_devices; }
+int64_t local_device_count() { return config::num_cpu_devices(); }
 
 Mesh make_mesh(const Ints& sizes, const std::vector<std::string>& axis_names) {
   const int64_t needed = Mesh::abstract(sizes, axis_names).size();
@@ -128,7 +159,7 @@ Mesh make_mesh(const Ints& sizes, const std::vector<std::string>& axis_names) {
   return {sizes, axis_names, first};
 }
 
-bool is_addressable(Device device) { return device.id >= 0 && device.id < cpu_devices; }
+bool is_addressable(Device device) { return device.id >= 0 && device.id < local_device_count(); }
 
 Ints addressable_positions(Mesh mesh) {
   if (mesh.is_abstract()) {

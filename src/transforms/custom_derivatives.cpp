@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "base/mesh_context.h"
 #include "base/user_code.h"
 #include "ir/concrete.h"
 #include "ir/substitution.h"
@@ -16,6 +17,7 @@
 #include "transforms/batch.h"
 #include "transforms/call.h"
 #include "transforms/jvp.h"
+#include "transforms/manual_axes.h"
 #include "transforms/masks.h"
 #include "transforms/split.h"
 #include "transforms/tangents.h"
@@ -288,6 +290,24 @@ Duals tangents_by_backward_pass(const flat::VjpRule& rule, const flat::CustomOpt
   return {pass.outputs, interleaved(inexact, op->bind(concatenated(known, selected(tangents, nonzero))))};
 }
 
+// The rule of a function that is called inside shard_map, whose backward pass may run after that has returned. The
+// arguments and results join the residuals, only to show which of them vary.
+flat::VjpRule within_mesh_context(flat::VjpRule rule) {
+  return [rule = std::move(rule), context = mesh_context()](const Arrays& primals, const Mask& nonzero) {
+    const MeshScope forward_scope(context);
+    flat::ForwardPass pass = rule(primals, nonzero);
+    pass.backward = [context, backward = std::move(pass.backward), count = pass.residuals.size(),
+                     arguments = primals.size()](const Arrays& residuals, const Arrays& cotangents) {
+      const MeshScope scope(context);
+      const Inputs own = Inputs(residuals).first(count), witnesses = Inputs(residuals).from(count);
+      Arrays totals = backward(own.to_vector(), terms_as_totals(cotangents, witnesses.from(arguments)));
+      return totals.size() == arguments ? totals_as_terms(std::move(totals), witnesses) : totals;
+    };
+    pass.residuals = concatenated(concatenated(std::move(pass.residuals), primals), pass.outputs);
+    return pass;
+  };
+}
+
 }  // namespace
 
 Arrays flat::custom_jvp(const Function& f, JvpRule rule, const Arrays& arguments, const CustomOptions& options) {
@@ -304,6 +324,7 @@ Arrays flat::custom_jvp(const Function& f, JvpRule rule, const Arrays& arguments
 }
 
 Arrays flat::custom_vjp(const Function& f, VjpRule rule, const Arrays& arguments, const CustomOptions& options) {
+  if (!mesh_context().manual_axes.empty()) rule = within_mesh_context(std::move(rule));
   const auto as_jvp = [rule, options](Inputs primals, Inputs tangents, Inputs closed) {
     return tangents_by_backward_pass(rule, options, primals, tangents, closed);
   };

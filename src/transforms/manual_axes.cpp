@@ -4,12 +4,13 @@
 #include "primitives/placement.h"
 #include "primitives/rules.h"
 #include "transforms/batch.h"
+#include "transforms/masks.h"
 
 namespace lisse {
 namespace {
 
-// Sums operand 0 over the axis, or divides it by the axis's size, unless operand 1 varies along it. Only the shard_map
-// knows that, so under jit and in loops the choice waits until the shard_map sees the operation.
+// Sums operand 0 over the axis, or divides it by the axis's size, unless another operand varies along it. Only the
+// shard_map knows that, so under jit and in loops the choice waits until the shard_map sees the operation.
 class UnlessVarying final : public Collective {
  public:
   UnlessVarying(std::string axis, bool sums) : Collective(std::move(axis)), sums_(sums) {}
@@ -22,28 +23,33 @@ class UnlessVarying final : public Collective {
 
   Batched across(const Batched& in, Dim size) const override {
     const Array& x = in.values[0];
-    if (in.mapped[1]) return {{x}, {in.mapped[0]}};
+    if (in.mapped[1] || in.mapped.back()) return {{x}, {in.mapped[0]}};
     if (!sums_) return {{x / size.value()}, {in.mapped[0]}};
     return {{in.mapped[0] ? lax::reduce_sum(x, {0}) : x * size.value()}, {false}};
   }
 
   Array tangent(Inputs primals, Inputs tangents, const Array& /*result*/) const override {
-    return tangents[0].is_null() ? Array() : bind_one({tangents[0], primals[1]});
+    return tangents[0].is_null() ? Array() : bind_one(concatenated(Arrays{tangents[0]}, primals.from(1)));
   }
-  Arrays transpose(Inputs cotangents, Inputs known, Types /*in*/) const override {
-    return {bind_one({cotangents[0], known[1]}), Array()};
+  Arrays transpose(Inputs cotangents, Inputs known, Types in) const override {
+    if (known.back().is_null()) return Primitive::transpose(cotangents, known, in);
+    Arrays results(in.size());
+    results[0] = bind_one(concatenated(Arrays{cotangents[0]}, known.from(1)));
+    return results;
   }
 
  private:
   bool sums_;
 };
 
-Arrays unless_varying(Arrays tangents, Inputs primals, bool sums) {
+Arrays unless_varying(Arrays tangents, Inputs primals, bool sums, bool looks_at_itself = false) {
   for (const ManualAxis& axis : mesh_context().manual_axes) {
     if (!axis.is_checked) continue;
     const Op op = make_op<UnlessVarying>(axis.name, sums);
     for (size_t i = 0; i < tangents.size(); ++i) {
-      if (!tangents[i].is_null()) tangents[i] = op->bind_one({tangents[i], primals[i]});
+      Array& x = tangents[i];
+      if (x.is_null() || !is_inexact(x.dtype())) continue;
+      x = looks_at_itself ? op->bind_one({x, primals[i], x}) : op->bind_one({x, primals[i]});
     }
   }
   return tangents;
@@ -60,6 +66,13 @@ Array split_leading(const Array& x, Mesh mesh, const std::string& axis) {
 Arrays summed_in_reverse(Arrays tangents, Inputs primals) { return unless_varying(std::move(tangents), primals, true); }
 Arrays shared_in_reverse(Arrays tangents, Inputs primals) {
   return unless_varying(std::move(tangents), primals, false);
+}
+
+Arrays terms_as_totals(Arrays cotangents, Inputs primals) {
+  return unless_varying(std::move(cotangents), primals, true);
+}
+Arrays totals_as_terms(Arrays cotangents, Inputs primals) {
+  return unless_varying(std::move(cotangents), primals, false, /*looks_at_itself=*/true);
 }
 
 }  // namespace lisse

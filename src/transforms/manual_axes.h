@@ -20,4 +20,9 @@ Arrays summed_in_reverse(Arrays tangents, Inputs primals);
 // Transposed, gives each device an equal share of each output's cotangent.
 Arrays shared_in_reverse(Arrays tangents, Inputs primals);
 
+// A user's backward pass takes and gives totals. One that it gives for a value that doesn't vary, but which varies
+// itself, is taken to be a term already.
+Arrays terms_as_totals(Arrays cotangents, Inputs primals);
+Arrays totals_as_terms(Arrays cotangents, Inputs primals);
+
 }  // namespace lisse

@@ -98,6 +98,21 @@ def test_gradient_inside_is_each_devices_own_if_the_value_varies_or_nothing_is_c
     close(on_line(gradient, specs, check_vma=False)(W, X), own)
 
 
+@pytest.mark.parametrize("combine", [lambda g: lax.psum(g, "i"), lambda g: g])
+def test_a_custom_backward_pass_sees_totals(combine):
+    clipped, product = lisse.custom_vjp(lambda w: w), lisse.custom_vjp(lambda x, w: x @ w)
+    clipped.defvjp(lambda w: (w, None), lambda _, g: (jnp.clip(g, -9, 9),))
+    product.defvjp(lambda x, w: (x @ w, (x, w)), lambda saved, g: (g @ saved[1].T, combine(saved[0].T @ g)))
+
+    def loss(w, x):
+        return lax.psum(product(x, clipped(w)).sum(), "i")
+
+    wanted, specs = np.clip(X.T @ np.ones((16, 2)), -9, 9), (P(), P("i"))
+    for wrap in (lambda f: f, lisse.jit):
+        close(on_line(wrap(lisse.grad(loss)), specs, P())(W, X), wanted)
+        close(lisse.grad(wrap(on_line(loss, specs, P())))(W, X), wanted)
+
+
 def test_second_derivatives_inside():
     def curvature(loss):
         return lambda w, x: lisse.grad(lambda w: jnp.sum(lisse.grad(loss)(w, x) ** 2))(w)

@@ -2,6 +2,7 @@
 
 import copy
 import multiprocessing
+import os
 import pickle
 import subprocess
 import sys
@@ -181,6 +182,26 @@ except KeyboardInterrupt:
     print(x.sum())
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stdout == "3.0\n"
+
+
+@pytest.mark.parametrize(
+    "setting", [{"JAX_NUM_CPU_DEVICES": "3"}, {"XLA_FLAGS": "--xla_force_host_platform_device_count=3 --other"}]
+)
+def test_the_environment_may_ask_for_devices(setting):
+    command = [sys.executable, "-c", "import lisse; print(lisse.device_count())"]
+    assert subprocess.run(command, env=os.environ | setting, capture_output=True, text=True).stdout == "3\n"
+
+
+@pytest.mark.parametrize("spec", [P("a"), P(("b", "a")), P("a", "b")])
+def test_a_split_table_is_read_and_written_in_place(spec):
+    table, rows, columns = -X, np.array([7, 0, -3, 0, 11]), np.array([0, 0, 5, 11, 2])
+    spread = put(table, *spec, mesh=GRID)
+    for index in (rows, (rows, columns)):
+        got = spread.at[index].get(mode="clip")
+        assert got.tobytes() == jnp.asarray(table).at[index].get(mode="clip").tobytes()  # signed zeros too
+        for update in ("set", "add", "min"):
+            wanted = getattr(jnp.asarray(table).at[index], update)(-50, mode="drop")
+            assert_holds(getattr(spread.at[index], update)(-50, mode="drop"), np.asarray(wanted), spread.sharding)
 
 
 def large_sum(scale):

@@ -42,10 +42,12 @@ bool reduces_along(const Primitive& op, const Factor& factor) {
   return scatter != nullptr && scatter->combine() == ScalarOp::kAdd && is_in(2);
 }
 
-// A scatter's result has its operand's factors, but an index may point anywhere along the axes that it indexes.
-bool is_indexed(const Primitive& op, const Factor& factor) {
-  const auto* scatter = op.as<Scatter>();
-  return scatter != nullptr && factor.uses[0].tensor == 0 && scatter->windows().axes.contains(factor.uses[0].axes[0]);
+// The size of the windows, if this is an axis of a gather's or a scatter's table that indices point along.
+std::optional<Dim> window_along(const Primitive& op, const Factor& factor) {
+  if ((op.name() != "gather" && op.name() != "scatter") || factor.uses[0].tensor != 0) return std::nullopt;
+  const Attributes attributes = op.attributes();
+  const int64_t index = attributes.ints("axes").index_of(factor.uses[0].axes[0]);
+  return index < 0 ? std::nullopt : std::optional(attributes.shape("sizes")[index]);
 }
 
 }  // namespace
@@ -73,10 +75,17 @@ Factoring factoring_of(const Graph& graph, const Node& node) {
   for (auto& [label, factor] : labelled) {
     const auto is_result = [&](const Factor::Use& use) { return use.tensor >= factoring.operands; };
     const auto results = static_cast<size_t>(std::count_if(factor.uses.begin(), factor.uses.end(), is_result));
-    const bool is_parallel = node.outputs.empty() ? op.name() == "check"
-                                                  : results == node.outputs.size() && !is_indexed(op, factor) &&
-                                                        (makes_axes || results < factor.uses.size());
+    const bool is_parallel = node.outputs.empty()
+                                 ? op.name() == "check"
+                                 : results == node.outputs.size() && (makes_axes || results < factor.uses.size());
     factor.is_reduced = results == 0 && reduces_along(op, factor);
+    // Each device serves the indices that point into its own rows. A wider window could lie across two devices.
+    if (const std::optional<Dim> window = window_along(op, factor)) {
+      const DType dtype = graph.type(node.inputs[0]).dtype;
+      if (*window != 1 || (results == 0 && !is_floating(dtype) && !is_integer(dtype))) continue;
+      factor.is_indexed = true;
+      factor.is_reduced = results == 0;
+    }
     if (is_parallel || factor.is_reduced) factoring.factors.push_back(std::move(factor));
   }
   return factoring;

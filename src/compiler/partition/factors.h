@@ -15,6 +15,7 @@ struct Factor {
   };
   std::vector<Use> uses;
   bool is_reduced = false;  // each device then has a partial result
+  bool is_indexed = false;  // it is the rows of a table that a gather reads or a scatter writes
 };
 
 // An array axis that is in no factor must be whole.

@@ -72,6 +72,34 @@ Arrays bind_locally(const Graph& graph, const Node& node, const Arrays& in, cons
   return op.bind(in);
 }
 
+// Makes the indices of a gather or a scatter count from this device's first row of the table. For a gather, gives where
+// they point into its rows; null if the table's rows aren't split. A scatter drops the others by itself.
+Array localize_indices(const Primitive& op, Arrays& in, const Layout& table, Mesh mesh) {
+  const bool is_gather = op.name() == "gather";
+  if (!is_gather && op.as<Scatter>() == nullptr) return {};
+  const Axes axes = op.attributes().ints("axes");
+  Array is_own;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Axes& split = table[axes[i]];
+    if (split.empty()) continue;
+    const int64_t rows = in[0].shape()[axes[i]].value();
+    Array& index = in[in.size() - axes.size() + i];
+    index = lax::clamp(is_gather ? 0 : -1, lax::convert_element_type(index, int64),
+                       rows * span_of(mesh, split) - (is_gather ? 1 : 0));
+    index = index - lax::convert_element_type(device_rank(mesh, split), int64) * rows;
+    if (!is_gather) continue;
+    const Array is_inside = (index >= 0) & (index < rows);
+    is_own = is_own.is_null() ? is_inside : is_own & is_inside;
+  }
+  return is_own;
+}
+
+// x, with a term that changes no sum in place of the windows that aren't its own.
+Array own_windows(const Array& x, const Array& is_own) {
+  const Array nothing = Array::scalar(is_floating(x.dtype()) ? Scalar(-0.0) : Scalar(0), x.type().element());
+  return lax::select(lax::expand_dims(is_own, axis_range(is_own.ndim(), x.ndim())), x, nothing);
+}
+
 // Readies the operands of a sum of which each device takes some terms.
 void prepare_partial_sum(const Primitive& op, Arrays& in, DType dtype, const Axes& axes, Mesh mesh) {
   for (size_t i = 0; i < std::min<size_t>(in.size(), 2); ++i) {
@@ -101,7 +129,9 @@ std::vector<Held> apply_locally(const Graph& graph, const Node& node, const Fact
   const DType dtype = graph.type(node.outputs[0]).dtype;
   const ScalarOp combine = dtype == bool_ && factoring.combine == ScalarOp::kAdd ? ScalarOp::kOr : factoring.combine;
   if (!reduced.empty() && combine == ScalarOp::kAdd) prepare_partial_sum(*node.op, in, dtype, reduced, mesh);
-  const Arrays out = bind_locally(graph, node, in, results[0].layout, shapes[0], resharder);
+  const Array is_own = in.empty() ? Array() : localize_indices(*node.op, in, assignment.layout(0), mesh);
+  Arrays out = bind_locally(graph, node, in, results[0].layout, shapes[0], resharder);
+  if (!is_own.is_null()) out[0] = own_windows(out[0], is_own);
   for (size_t i = 0; i < out.size(); ++i) {
     ensure(out[i].shape() == shapes[i], "an operation on parts of its operands gives parts of its results");
     results[i].array = out[i];

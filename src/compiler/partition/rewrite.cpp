@@ -165,8 +165,8 @@ class Writer {
   Assignment assign(const Node& node, const Factoring& factoring, const std::vector<Layout>& wanted) const {
     Assignment assignment(resharder_.mesh(), factoring);
     for (size_t factor = 0; factor < factoring.factors.size(); ++factor) {
-      const auto& [uses, is_reduced] = factoring.factors[factor];
-      if (!is_reduced) continue;
+      const auto& [uses, is_reduced, is_indexed] = factoring.factors[factor];
+      if (!is_reduced || is_indexed) continue;
       Axes shared = assignment.in_layout(uses[0], present_layout(node.inputs[uses[0].tensor]));
       for (const Factor::Use& use : uses) {
         const Axes own = assignment.in_layout(use, present_layout(node.inputs[use.tensor]));
