@@ -4,6 +4,7 @@
 #   make demo         train a classifier on Fashion-MNIST, in C++; DATA=folder names the data
 #   make demo-python  the same in Python
 #   make test         run the C++ and Python tests
+#   make test-peers   compare with JAX, Equinox, Optax and others, in a virtual environment of their own
 #   make sanitize     run the C++ tests under AddressSanitizer and UBSan, in a build of their own
 #   make fuzz         fuzz the file readers for a minute; needs clang-19 and libclang-rt-19-dev
 #   make lint         check format, lint, types and the order of the folders
@@ -23,7 +24,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test sanitize fuzz lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test test-peers sanitize fuzz lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -40,7 +41,11 @@ demo-python: demo-data build/configured
 
 test: all
 	ctest --test-dir build --output-on-failure
-	$(VENV_PYTHON) -m pytest
+	$(VENV_PYTHON) -m pytest -n 2
+
+test-peers: build/configured .venv-peers/installed
+	cmake --build build --target _core
+	.venv-peers/bin/python -m pytest -n 2 tests/peers
 
 sanitize: | build-tools
 	cmake -B build-sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize -DLISSE_BUILD_EXAMPLES=OFF \
@@ -96,5 +101,10 @@ venv: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(call need,$(PYTHON),python3)
-	@$(PYTHON) tools/make_venv.py
+	@$(PYTHON) tools/make_venv.py .venv dev
+	@touch $@
+
+# Apart, so that nothing else can come to need a peer. It takes the Python that the extension is built for.
+.venv-peers/installed: .venv/installed
+	@.venv/bin/python tools/make_venv.py .venv-peers peers
 	@touch $@

@@ -1,4 +1,7 @@
-"""Makes .venv, with the dependencies that pyproject.toml lists, and lets it import the Lisse that `make` builds."""
+"""Makes a virtual environment that imports the Lisse that `make` builds.
+
+Usage: python make_venv.py FOLDER EXTRA, where EXTRA names optional dependencies in pyproject.toml.
+"""
 
 import importlib.util
 import subprocess
@@ -9,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def main() -> None:
+def main(name: str, extra: str) -> None:
     if importlib.util.find_spec("tomllib") is None:
         sys.exit(f"Lisse needs Python 3.11 or later, not {sys.version.split()[0]}. Name one: make PYTHON=python3.12")
     if importlib.util.find_spec("ensurepip") is None:
@@ -17,12 +20,12 @@ def main() -> None:
     import tomllib
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    requirements = project["dependencies"] + project["optional-dependencies"]["dev"]
+    requirements = project["dependencies"] + project["optional-dependencies"][extra]
 
-    folder = ROOT / ".venv"
+    folder = ROOT / name
     if not (folder / "bin" / "pip").exists():
         venv.create(folder, symlinks=True, with_pip=True)
-    print("Installing into .venv:", ", ".join(requirements), flush=True)
+    print(f"Installing into {name}:", ", ".join(requirements), flush=True)
     pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.run([*pip, *requirements]).returncode != 0:
         sys.exit("pip could not install the dependencies.")
@@ -31,4 +34,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

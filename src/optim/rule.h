@@ -39,6 +39,10 @@ Array debiased(const Array& average, const ArrayLike& decay, const Array& count)
 Array momentum_estimate(const Array& mu, const Array& gradient, const ArrayLike& decay, const Array& count,
                         bool nesterov);
 
+// factor * x, and x + factor * y, in the dtypes of x. The leaves of y are in the same order.
+Tree scaled(const Tree& x, const Array& factor);
+Tree add_scaled(const Tree& x, const Array& factor, const Tree& y);
+
 void require_params(const Tree& params, const char* operation);
 void require_value(const ExtraArgs& extra, const char* operation);
 void require_positive(int64_t value, const char* operation, const char* argument);

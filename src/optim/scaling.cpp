@@ -27,10 +27,6 @@ Array unit_norms(const Array& x, const AxisSet& axis) {
   return sqrt(sum(abs_sq(x), axes, {.keepdims = true}));
 }
 
-Tree scaled(const Tree& updates, const Array& factor) {
-  return map_leaves(updates, [&](const Array& update) { return cast_like(factor, update) * update; });
-}
-
 }  // namespace
 
 Optimizer identity() {

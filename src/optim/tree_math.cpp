@@ -69,6 +69,15 @@ Array tree_vdot(const Tree& x, const Tree& y, Caller) {
   });
 }
 
+Tree scaled(const Tree& x, const Array& factor) {
+  return map_leaves(x, [&](const Array& leaf) { return cast_like(factor, leaf) * leaf; });
+}
+
+Tree add_scaled(const Tree& x, const Array& factor, const Tree& y) {
+  return x.with_leaves(
+      zip(x, y, factor, [](const Array& a, const Array& b, const Array& c) { return cast_like(a + c * b, a); }));
+}
+
 Tree apply_updates(const Tree& params, const Tree& updates, Caller) {
   constexpr const char* kName = "apply_updates";
   const Arrays sums = zip(part_like(updates, params, kName, kUpdatesAndParams), updates, {},

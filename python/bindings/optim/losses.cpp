@@ -103,7 +103,27 @@ void bind_classification(Scope& m) {
         "max(0, -outputs * targets), for targets of -1 or 1.", optim::perceptron_loss);
 }
 
+void bind_ctc(Scope& m) {
+  m.def("ctc_loss",
+        "(logits: ArrayLike, logit_paddings: ArrayLike, labels: ArrayLike, label_paddings: ArrayLike, *, blank_id: int "
+        "= 0, log_epsilon: float = -1e5) -> Array",
+        "The CTC loss of each sequence. `logits` is [batch, frames, classes]; a padding is 1 where it doesn't count.",
+        [](const ArrayLike& logits, const ArrayLike& frames, const ArrayLike& labels, const ArrayLike& paddings,
+           int64_t blank,
+           double log_epsilon) { return optim::ctc_loss(logits, frames, labels, paddings, {blank, log_epsilon}); });
+  m.def("ctc_loss_with_forward_probs",
+        "(logits: ArrayLike, logit_paddings: ArrayLike, labels: ArrayLike, label_paddings: ArrayLike, *, blank_id: int "
+        "= 0, log_epsilon: float = -1e5) -> tuple[Array, Array, Array]",
+        "The CTC loss, and the log probabilities of being in each blank and in each label after each frame.",
+        [](const ArrayLike& logits, const ArrayLike& frames, const ArrayLike& labels, const ArrayLike& paddings,
+           int64_t blank, double log_epsilon) {
+          const auto all = optim::ctc_loss_with_forward_probs(logits, frames, labels, paddings, {blank, log_epsilon});
+          return to_tuple({all.loss, all.blank, all.label});
+        });
+}
+
 const Registration registration("optim_losses", [](Scope& m) {
+  bind_ctc(m);
   bind_regression(m);
   bind_classification(m);
 });

@@ -25,6 +25,7 @@ from lisse.optim._wrappers import MultiSteps as MultiSteps
 from lisse.optim._wrappers import masked as masked
 from lisse.optim._wrappers import partition as partition
 from lisse.optim._wrappers import selective_transform as selective_transform
+from lisse.optim._wrappers import value_and_grad_from_state as value_and_grad_from_state
 from lisse.optim.contrib import *
 from lisse.optim.losses import *
 from lisse.optim.schedules import *

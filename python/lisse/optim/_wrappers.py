@@ -20,6 +20,7 @@ from lisse.optim._base import (
     Updates,
     with_extra_args_support,
 )
+from lisse.optim._fields import get
 from lisse.optim._states import MaskedNode
 from lisse.typing import DTypeLike, PyTree
 
@@ -132,3 +133,13 @@ def inject_hyperparams(
         return support.inject(functools.partial(inner_factory, **fixed), injected, hyperparam_dtype)
 
     return factory
+
+
+def value_and_grad_from_state(value_fn: Callable[..., Any]) -> Callable[..., tuple[Array, Updates]]:
+    """Like `value_and_grad`, but the function takes `state=` too, and reuses what a line search has left there."""
+
+    def value_and_grad(params: Params, *args: Any, state: OptState, **kwargs: Any) -> tuple[Array, Updates]:
+        value, grad = get(state, "value"), get(state, "grad")
+        return support.from_state(lambda at: value_fn(at, *args, **kwargs), params, value, grad)
+
+    return value_and_grad
