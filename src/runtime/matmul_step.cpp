@@ -25,7 +25,7 @@ struct Block {
 };
 
 // For each range of depth, a task has its columns of the rhs packed in L2, and sweeps them once for each few rows of
-// the lhs, which stay in L1. Meanwhile the tiles prefetch the rows and the block that come next.
+// the lhs, which stay in L1. Meanwhile the tiles prefetch the block that comes next.
 class MatmulStep final : public Step {
  public:
   explicit MatmulStep(MatmulPlan plan)
@@ -260,7 +260,6 @@ class MatmulStep final : public Step {
       tile.lhs = strip + row * row_bytes;
       tile.row_offsets = offsets(scratch) + row;
       tile.out = out + row * tile.out_row_stride * bytes_;
-      if (tile.tiles > 0) tile.next_lhs = lhs_prefetch(data[0], lhs, row, tile);
       function_at<TileFunction>(plan_.tile)(&tile);
       const int64_t fetched = std::min(tile.next_rhs.spans, tile.tiles * tile.next_rhs.spans_per_tile);
       tile.next_rhs.address += fetched * tile.next_rhs.stride;
@@ -268,26 +267,6 @@ class MatmulStep final : public Step {
       const int64_t rest = columns - tile.tiles * blocking_.tile_columns;
       if (rest > 0) run_edge(tile, rest, scratch + edge_at_);
     }
-  }
-
-  // The rows after this tile's; or, of an lhs that is packed, this tile's share of the next strip.
-  Prefetch lhs_prefetch(const std::byte* data, const Block& lhs, int64_t row, const TileArguments& tile) const {
-    const MatrixView& view = shape_.lhs;
-    if (plan_.lhs_producer || !view.is_even() || shape_.rows * shape_.depth * bytes_ < kLeastPrefetchedBlock) return {};
-    Prefetch next;
-    if (shape_.packs_lhs()) {
-      const int64_t first = lhs.free + lhs.width, share = lhs.depth * blocking_.tile_rows / blocking_.strip_rows();
-      if (first >= shape_.rows) return {};
-      next = {start_of(view, data, {lhs.matrix, first, 0, lhs.k + row / blocking_.tile_rows * share, 0}),
-              view.depth.stride() * bytes_, lhs.width * bytes_, share};
-    } else if (view.depth.stride() == 1) {
-      const int64_t first = lhs.free + row + tile.rows;
-      if (first >= shape_.rows) return {};
-      next = {start_of(view, data, {lhs.matrix, first, 0, lhs.k, 0}), view.free.stride() * bytes_, lhs.depth * bytes_,
-              std::min(blocking_.tile_rows, shape_.rows - first)};
-    }
-    next.spans_per_tile = ceil_divide(next.spans, tile.tiles);
-    return next;
   }
 
   // The last, partial tile of a row of tiles goes through a whole one.
@@ -298,7 +277,7 @@ class MatmulStep final : public Step {
     tile.tiles = 1;
     tile.out = whole;
     tile.out_row_stride = width;
-    tile.next_lhs = tile.next_rhs = {};
+    tile.next_rhs = {};
     for (int64_t row = 0; tile.accumulate != 0 && row < tile.rows; ++row) {
       std::memcpy(whole + row * width * bytes_, out + row * stride * bytes_, columns * bytes_);
     }

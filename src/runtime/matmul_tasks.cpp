@@ -16,7 +16,7 @@ constexpr int64_t kWorkPerRound = 10'000'000'000, kLeastRound = 8;
 
 // Each task reads its own rows and columns, so blocks stay as large and as square as keeping every thread busy allows.
 MatmulTasks::MatmulTasks(const MatmulShape& shape, const MatmulBlocking& blocking, bool rhs_is_packed) {
-  const int64_t most_rows = rhs_is_packed ? 192 : 512;
+  const int64_t most_rows = rhs_is_packed ? 384 : 512;
   const auto threads =
       static_cast<int64_t>(std::clamp<double>(shape.multiplications() / kLeastWorkPerTask, 1, thread_count()));
   parallel = threads > 1;

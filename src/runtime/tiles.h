@@ -25,7 +25,7 @@ struct TileArguments {
   int64_t accumulate;
   // In place of the strides, for a tile that reads tables: lhs[i, k] is at row_offsets[i] + depth_offsets[k].
   const int64_t *row_offsets = nullptr, *depth_offsets = nullptr;
-  Prefetch next_lhs{}, next_rhs{};
+  Prefetch next_rhs{};
 };
 using TileFunction = void(const TileArguments*);
 

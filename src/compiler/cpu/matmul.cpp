@@ -36,8 +36,7 @@ class TileEmitter {
 
   void run() {
     emitter_.loop(0, field(offsetof(TileArguments, tiles)), 1, [&](const Value& tile) {
-      prefetch(offsetof(TileArguments, next_lhs), tile);
-      prefetch(offsetof(TileArguments, next_rhs), tile);
+      prefetch(tile);
       const Value wanted = field(offsetof(TileArguments, rows));
       for (int rows = most_rows_; rows > 0; --rows) emitter_.when(wanted == rows, [&] { emit(rows, tile); });
     });
@@ -46,14 +45,15 @@ class TileEmitter {
  private:
   Value field(size_t offset) const { return fields_.integer(offset); }
 
-  void prefetch(size_t request, const Value& tile) {
+  void prefetch(const Value& tile) {
+    constexpr size_t kRequest = offsetof(TileArguments, next_rhs);
     constexpr int kLineBytes = 64;
-    const Value share = field(request + offsetof(Prefetch, spans_per_tile));
-    const Value end = lesser((tile + 1) * share, field(request + offsetof(Prefetch, spans)));
+    const Value share = field(kRequest + offsetof(Prefetch, spans_per_tile));
+    const Value end = lesser((tile + 1) * share, field(kRequest + offsetof(Prefetch, spans)));
     emitter_.loop(tile * share, end, 1, [&](const Value& span) {
-      const Pointer start = fields_.pointer(request + offsetof(Prefetch, address), uint8) +
-                            span * field(request + offsetof(Prefetch, stride));
-      emitter_.loop(0, field(request + offsetof(Prefetch, bytes)), kLineBytes,
+      const Pointer start = fields_.pointer(kRequest + offsetof(Prefetch, address), uint8) +
+                            span * field(kRequest + offsetof(Prefetch, stride));
+      emitter_.loop(0, field(kRequest + offsetof(Prefetch, bytes)), kLineBytes,
                     [&](const Value& byte) { (start + byte).prefetch(Pointer::Cache::kL2); });
     });
   }
@@ -214,13 +214,14 @@ class PackEmitter {
 }  // namespace
 
 MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape) {
-  constexpr int64_t kMostDepth = 384, kMostColumns = 512;
+  constexpr int64_t kUsualDepth = 256, kMostColumns = 512;
   const Target& target = host_target();
   // The sums take all the registers but those for a row of the rhs and for one or two elements of the lhs.
   const int64_t vectors = target.vector_registers / 8;
   MatmulBlocking blocking{.tile_rows = (target.vector_registers - vectors - 2) / vectors,
                           .tile_columns = vectors * lanes_of(target, dtype)};
-  blocking.depth = ceil_divide(shape.depth, ceil_divide(shape.depth, kMostDepth));
+  // A range of depth may be a little longer if that saves one.
+  blocking.depth = ceil_divide(shape.depth, std::max<int64_t>((shape.depth + kUsualDepth * 3 / 4) / kUsualDepth, 1));
   const int64_t fits = target.l2_bytes / 2 / (blocking.depth * shape.element_bytes);
   blocking.columns =
       round_up(std::min(std::clamp<int64_t>(fits, 1, kMostColumns), shape.columns), blocking.tile_columns);
