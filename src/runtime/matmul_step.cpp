@@ -17,7 +17,10 @@ constexpr int64_t kLeastSharers = 3, kMostSharedBytes = 16 << 20;
 // A producer of the rhs computes this many of its lines at a time, which stay in L1 or near it.
 constexpr int64_t kProducedLines = 32;
 // Prefetches beyond this many at once would only wait for each other.
-constexpr int64_t kMostPrefetchedBytes = 2048, kLeastPrefetchedBlock = 16 << 10;
+constexpr int64_t kMostPrefetchedLines = 32;
+constexpr int64_t kLine = 64, kLeastPrefetchedLines = 4, kLeastPrefetchedBlock = 16 << 10;
+// An epilogue's arrays are prefetched if they are too large to be in L2, and the tiles long enough to hide it.
+constexpr int64_t kLeastPrefetchedArray = 1 << 19, kDepthPerPrefetchedArray = 24;
 
 // A part of an operand: ranges of its free index and of its depth, in one matrix of the batch.
 struct Block {
@@ -34,16 +37,18 @@ class MatmulStep final : public Step {
         blocking_(plan_.blocking),
         bytes_(shape_.element_bytes),
         padded_columns_(round_up(shape_.columns, blocking_.tile_columns)),
+        // Packing an lhs reads a short run of memory for each step of depth, and longer runs are read faster.
+        strip_(blocking_.strip_rows() * (shape_.packs_lhs() && !plan_.lhs_producer ? 4 : 1)),
         packing_tasks_(shape_, blocking_, false),
         packed_tasks_(shape_, blocking_, true) {
     const auto take = [&](int64_t bytes) {
       return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, static_cast<int64_t>(kAlignment)));
     };
-    const int64_t strip = blocking_.strip_rows(), most_rows = std::max(packing_tasks_.rows, packed_tasks_.rows);
-    const int64_t produced_lines = std::max({kProducedLines, blocking_.tile_columns, strip});
+    const int64_t most_rows = std::max(packing_tasks_.rows, packed_tasks_.rows);
+    const int64_t produced_lines = std::max({kProducedLines, blocking_.tile_columns, blocking_.strip_rows()});
     take(blocking_.depth * packing_tasks_.columns * bytes_);
-    lhs_at_ = take(shape_.packs_lhs() ? blocking_.depth * strip * bytes_ : 0);
-    offsets_at_ = take(shape_.lhs.is_even() ? 0 : (blocking_.depth + strip) * static_cast<int64_t>(sizeof(int64_t)));
+    lhs_at_ = take(shape_.packs_lhs() ? blocking_.depth * strip_ * bytes_ : 0);
+    offsets_at_ = take(shape_.lhs.is_even() ? 0 : (blocking_.depth + strip_) * static_cast<int64_t>(sizeof(int64_t)));
     edge_at_ = take(blocking_.tile_rows * blocking_.tile_columns * bytes_);
     produced_at_ = take(plan_.lhs_producer || plan_.rhs_producer
                             ? produced_lines * std::max(blocking_.depth, blocking_.columns) * bytes_
@@ -66,6 +71,9 @@ class MatmulStep final : public Step {
     const std::byte* packed;  // the whole rhs, or null
     const MatmulTasks& tasks;
   };
+
+  // The first is of the next block of the rhs.
+  using Prefetches = SmallVector<Prefetch, 8>;
 
   // ---- The rhs
 
@@ -141,24 +149,17 @@ class MatmulStep final : public Step {
   // What to fetch of a block of the rhs, in the course of so many tiles.
   Prefetch rhs_prefetch(const Run& run, const Block& block, int64_t tiles) const {
     const int64_t bytes = block.width * block.depth * bytes_;
-    if (bytes < kLeastPrefetchedBlock) return {};
-    const MatrixView& view = shape_.rhs;
-    Prefetch next;
+    if (bytes < kLeastPrefetchedBlock || tiles == 0) return {};
     if (run.packed != nullptr) {
-      constexpr int64_t kSpan = 256;
-      next = {run.packed + packed_offset(block), kSpan, kSpan, bytes / kSpan};
-    } else if (plan_.rhs_producer) {
-      return {};
-    } else if (const std::byte* start = start_of(view, run.data[plan_.rhs_array], block); view.free.stride() == 1) {
-      next = {start, view.depth.stride() * bytes_, block.width * bytes_, block.depth};
-    } else if (view.depth.stride() == 1) {
-      next = {start, view.free.stride() * bytes_, block.depth * bytes_, block.width};
-    } else {
-      return {};
+      const int64_t lines = std::clamp(ceil_divide(bytes / kLine, tiles), kLeastPrefetchedLines, kMostPrefetchedLines);
+      return {run.packed + packed_offset(block), bytes / kLine / lines, lines * kLine, lines, kLine};
     }
-    next.spans_per_tile =
-        std::clamp<int64_t>(ceil_divide(next.spans, tiles), 1, std::max<int64_t>(kMostPrefetchedBytes / next.bytes, 1));
-    return next;
+    const MatrixView& view = shape_.rhs;
+    const bool along_width = view.free.stride() == 1;
+    if (plan_.rhs_producer || (!along_width && view.depth.stride() != 1)) return {};
+    return {start_of(view, run.data[plan_.rhs_array], block), along_width ? block.depth : block.width,
+            (along_width ? view.depth : view.free).stride() * bytes_,
+            ceil_divide((along_width ? block.width : block.depth) * bytes_, kLine), kLine};
   }
 
   // ---- Generated kernels on blocks
@@ -190,7 +191,7 @@ class MatmulStep final : public Step {
   void run_task(const Run& run, int64_t number) const {
     const MatmulTasks& tasks = run.tasks;
     const int64_t first_row = number / tasks.column_blocks % tasks.row_blocks * tasks.rows;
-    const int64_t rows = std::min(tasks.rows, shape_.rows - first_row), strip = blocking_.strip_rows();
+    const int64_t rows = std::min(tasks.rows, shape_.rows - first_row);
     std::byte* scratch = thread_scratch(scratch_bytes_);
     for (Block rhs = first_rhs_block(tasks, number); rhs.depth > 0;) {
       const Block deeper = rhs_block(rhs.matrix, rhs.free, rhs.width, rhs.k + rhs.depth);
@@ -203,26 +204,44 @@ class MatmulStep final : public Step {
       tile.tiles = plan_.epilogue ? ceil_divide(rhs.width, blocking_.tile_columns) : rhs.width / blocking_.tile_columns;
       tile.out_row_stride = plan_.epilogue ? blocking_.columns : shape_.columns;
       // A thread mostly takes the tasks in order.
-      if (tile.tiles > 0 && (deeper.depth > 0 || number + 1 < tasks.count)) {
-        tile.next_rhs = rhs_prefetch(run, deeper.depth > 0 ? deeper : first_rhs_block(tasks, number + 1),
+      Prefetches prefetches{Prefetch{}};
+      if (deeper.depth > 0 || number + 1 < tasks.count) {
+        prefetches[0] = rhs_prefetch(run, deeper.depth > 0 ? deeper : first_rhs_block(tasks, number + 1),
                                      tile.tiles * ceil_divide(rows, blocking_.tile_rows));
       }
-      if (!shape_.lhs.is_even()) shape_.lhs.depth.write_offsets(rhs.k, rhs.depth, offsets(scratch) + strip);
+      if (deeper.depth <= 0) {
+        add_epilogue_prefetches(run.data, (rhs.matrix * shape_.rows + first_row) * shape_.columns + rhs.free, tile,
+                                prefetches);
+      }
+      if (!shape_.lhs.is_even()) shape_.lhs.depth.write_offsets(rhs.k, rhs.depth, offsets(scratch) + strip_);
 
-      for (int64_t row = 0; row < rows; row += strip) {
-        const Block lhs{rhs.matrix, first_row + row, std::min(strip, rows - row), rhs.k, rhs.depth};
+      for (int64_t row = 0; row < rows; row += strip_) {
+        const Block lhs{rhs.matrix, first_row + row, std::min(strip_, rows - row), rhs.k, rhs.depth};
         const int64_t top = rhs.matrix * shape_.rows + lhs.free;
         // With one range of depth, each strip is done with before the next begins.
         const int64_t kept_rows = shape_.depth > blocking_.depth ? row : 0;
         std::byte* out = plan_.epilogue ? scratch + sums_at_ + kept_rows * blocking_.columns * bytes_
                                         : run.data[plan_.result_array] + (top * shape_.columns + rhs.free) * bytes_;
-        multiply_strip(run.data, lhs, rhs.width, out, tile, scratch);
+        multiply_strip(run.data, lhs, rhs.width, out, tile, prefetches, scratch);
         if (plan_.epilogue && deeper.depth <= 0) {
           run_on_block(*plan_.epilogue, run.data, {top, top + lhs.width, rhs.free, rhs.free + rhs.width, 0}, out,
                        blocking_.columns);
         }
       }
       rhs = deeper;
+    }
+  }
+
+  // Each tile asks for its own part of the arrays that the epilogue will read and write, from element `first` on.
+  void add_epilogue_prefetches(std::byte* const* data, int64_t first, const TileArguments& tile,
+                               Prefetches& prefetches) const {
+    for (const auto& [array, bytes] : plan_.aligned_arrays) {
+      if (shape_.batch * shape_.rows * shape_.columns * bytes < kLeastPrefetchedArray) continue;
+      for (int64_t line = 0; line < blocking_.tile_columns * bytes; line += kLine) {
+        if (std::ssize(prefetches) * kDepthPerPrefetchedArray > tile.depth) return;
+        prefetches.push_back({data[array] + first * bytes + line, tile.tiles, blocking_.tile_columns * bytes,
+                              blocking_.tile_rows, shape_.columns * bytes});
+      }
     }
   }
 
@@ -244,15 +263,17 @@ class MatmulStep final : public Step {
   }
 
   void multiply_strip(std::byte* const* data, const Block& lhs, int64_t columns, std::byte* out, TileArguments& tile,
-                      std::byte* scratch) const {
+                      Prefetches& prefetches, std::byte* scratch) const {
     const MatrixView& view = shape_.lhs;
     const int64_t height = blocking_.tile_rows;
     const bool is_packed = shape_.packs_lhs();
     const std::byte* strip = prepare_strip(data, lhs, scratch);
     const int64_t row_bytes = (is_packed ? lhs.depth : view.is_even() ? view.free.stride() : 0) * bytes_;
+    tile.prefetches = prefetches.data();
+    tile.prefetch_count = std::ssize(prefetches);
     tile.lhs_row_stride = view.free.stride();
     tile.lhs_depth_stride = view.depth.stride();
-    tile.depth_offsets = offsets(scratch) + blocking_.strip_rows();
+    tile.depth_offsets = offsets(scratch) + strip_;
     for (int64_t row = 0; row < lhs.width; row += tile.rows) {
       // A tile of one or two rows has too few sums to keep the multipliers busy, so the last two share their rows.
       const int64_t left = lhs.width - row;
@@ -261,9 +282,10 @@ class MatmulStep final : public Step {
       tile.row_offsets = offsets(scratch) + row;
       tile.out = out + row * tile.out_row_stride * bytes_;
       function_at<TileFunction>(plan_.tile)(&tile);
-      const int64_t fetched = std::min(tile.next_rhs.spans, tile.tiles * tile.next_rhs.spans_per_tile);
-      tile.next_rhs.address += fetched * tile.next_rhs.stride;
-      tile.next_rhs.spans -= fetched;
+      Prefetch& next_rhs = prefetches[0];
+      next_rhs.address += std::min(next_rhs.tiles, tile.tiles) * next_rhs.tile_stride;
+      next_rhs.tiles -= std::min(next_rhs.tiles, tile.tiles);
+      for (size_t i = 1; i < prefetches.size(); ++i) prefetches[i].address += tile.rows * prefetches[i].line_stride;
       const int64_t rest = columns - tile.tiles * blocking_.tile_columns;
       if (rest > 0) run_edge(tile, rest, scratch + edge_at_);
     }
@@ -277,7 +299,7 @@ class MatmulStep final : public Step {
     tile.tiles = 1;
     tile.out = whole;
     tile.out_row_stride = width;
-    tile.next_rhs = {};
+    tile.prefetch_count = 0;
     for (int64_t row = 0; tile.accumulate != 0 && row < tile.rows; ++row) {
       std::memcpy(whole + row * width * bytes_, out + row * stride * bytes_, columns * bytes_);
     }
@@ -290,7 +312,7 @@ class MatmulStep final : public Step {
   MatmulPlan plan_;
   const MatmulShape& shape_;
   const MatmulBlocking& blocking_;
-  const int64_t bytes_, padded_columns_;
+  const int64_t bytes_, padded_columns_, strip_;
   const MatmulTasks packing_tasks_, packed_tasks_;
   // The scratch memory begins with the packed block of the rhs.
   int64_t lhs_at_ = 0, offsets_at_ = 0, edge_at_ = 0, produced_at_ = 0, sums_at_ = 0, scratch_bytes_ = 0;

@@ -56,6 +56,8 @@ struct MatmulPlan {
   std::optional<BlockKernel> lhs_producer, rhs_producer;
   // Runs on each finished block while it is in cache.
   std::optional<BlockKernel> epilogue;
+  // Those of its arrays that have an element for each of the product's, in the same order, and the elements' size.
+  std::vector<std::pair<size_t, int64_t>> aligned_arrays;
   // Equal for products that pack their rhs array alike. Without one, no packed copy is kept.
   std::optional<uint64_t> rhs_layout;
 };

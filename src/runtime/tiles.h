@@ -6,12 +6,12 @@
 
 namespace lisse {
 
-// Memory for a tile routine to fetch into the cache while it computes: `spans` runs of `bytes`, `stride` bytes apart,
-// `spans_per_tile` of them before each tile.
+// Memory for a tile routine to fetch into the cache while it computes. Before each of its first `tiles` tiles, number
+// t, it asks for the lines at address + t * tile_stride + i * line_stride, for i < lines.
 struct Prefetch {
   const std::byte* address = nullptr;
-  int64_t stride = 0, bytes = 0;
-  int64_t spans = 0, spans_per_tile = 0;
+  int64_t tiles = 0, tile_stride = 0;
+  int64_t lines = 0, line_stride = 0;
 };
 
 // The arguments of a generated tile: out[i, j] = or += the sum over k of lhs[i, k] * rhs[k, j], for i < rows and
@@ -25,7 +25,8 @@ struct TileArguments {
   int64_t accumulate;
   // In place of the strides, for a tile that reads tables: lhs[i, k] is at row_offsets[i] + depth_offsets[k].
   const int64_t *row_offsets = nullptr, *depth_offsets = nullptr;
-  Prefetch next_rhs{};
+  const Prefetch* prefetches = nullptr;
+  int64_t prefetch_count = 0;
 };
 using TileFunction = void(const TileArguments*);
 

@@ -12,10 +12,11 @@ using Values = Emitter::Values;
 
 int lanes_of(const Target& target, DType dtype) { return target.vector_bytes / static_cast<int>(itemsize(dtype)); }
 
-// Reads the fields of the function's one argument.
+// Reads the fields of a struct: by default, of the function's one argument.
 class Fields {
  public:
   explicit Fields(Emitter& emitter) : bytes_(emitter.parameter(0, uint8)) {}
+  explicit Fields(const Pointer& bytes) : bytes_(bytes) {}
   Value integer(size_t offset) const { return (bytes_ + offset).as(int64).load(); }
   Pointer pointer(size_t offset, DType pointee) const { return (bytes_ + offset).load_pointer(pointee); }
 
@@ -46,15 +47,14 @@ class TileEmitter {
   Value field(size_t offset) const { return fields_.integer(offset); }
 
   void prefetch(const Value& tile) {
-    constexpr size_t kRequest = offsetof(TileArguments, next_rhs);
-    constexpr int kLineBytes = 64;
-    const Value share = field(kRequest + offsetof(Prefetch, spans_per_tile));
-    const Value end = lesser((tile + 1) * share, field(kRequest + offsetof(Prefetch, spans)));
-    emitter_.loop(tile * share, end, 1, [&](const Value& span) {
-      const Pointer start = fields_.pointer(kRequest + offsetof(Prefetch, address), uint8) +
-                            span * field(kRequest + offsetof(Prefetch, stride));
-      emitter_.loop(0, field(kRequest + offsetof(Prefetch, bytes)), kLineBytes,
-                    [&](const Value& byte) { (start + byte).prefetch(Pointer::Cache::kL2); });
+    emitter_.loop(0, field(offsetof(TileArguments, prefetch_count)), 1, [&](const Value& number) {
+      const Fields request(fields_.pointer(offsetof(TileArguments, prefetches), uint8) + number * sizeof(Prefetch));
+      const Pointer start =
+          request.pointer(offsetof(Prefetch, address), uint8) + tile * request.integer(offsetof(Prefetch, tile_stride));
+      const Value lines =
+          select(tile < request.integer(offsetof(Prefetch, tiles)), request.integer(offsetof(Prefetch, lines)), 0);
+      const Value stride = request.integer(offsetof(Prefetch, line_stride));
+      emitter_.loop(0, lines, 1, [&](const Value& line) { (start + line * stride).prefetch(Pointer::Cache::kL2); });
     });
   }
 

@@ -96,6 +96,12 @@ MatmulPlan plan_matmul(const MatmulLaunch& matmul, Span<TensorId> arrays, const 
   plan.lhs_producer = on_blocks(matmul.lhs_producer, 0, matmul.rhs_array);
   plan.rhs_producer = on_blocks(matmul.rhs_producer, matmul.rhs_array, matmul.result_array);
   plan.epilogue = on_blocks(matmul.epilogue, matmul.result_array, arrays.size());
+  const MatmulShape& shape = matmul.shape;
+  for (size_t i = matmul.result_array; matmul.epilogue && i < arrays.size(); ++i) {
+    const ArrayType& type = program.tensors[arrays[i]].type;
+    if (element_count(type.shape) == shape.batch * shape.rows * shape.columns)
+      plan.aligned_arrays.emplace_back(i, itemsize(type.dtype));
+  }
   plan.rhs_layout = rhs_layout(matmul, program.tensors[arrays[matmul.rhs_array]].type);
   return plan;
 }

@@ -278,27 +278,39 @@ class Lowerer {
     add_operand(rhs, false, matmul, arrays);
     matmul.result_array = arrays.size();
 
-    if (group.roots.size() == 1) {
-      arrays.push_back(tensor_of(product));
+    if (std::optional<Built> epilogue = epilogue_of(group, dot, matmul)) {
+      arrays.insert(arrays.end(), epilogue->buffers.begin() + 1, epilogue->buffers.end());
+      matmul.epilogue = std::move(epilogue->kernel);
     } else {
-      const auto body = [&](Elements& elements, const Nest& nest, Kernel& kernel) {
-        LoopBuilder& loops = elements.loops();
-        const Expr offset = nest.element(loops);
-        const Expr value = loops.load(elements.buffer_for(kNoTensor), matmul.dtype,
-                                      nest.row(loops) * matmul.blocking.columns + nest.column(loops));
-        elements.define(product, value);
-        if (fusion_.is_stored[product])
-          kernel.stores.push_back({elements.buffer_for(tensor_of(product)), offset.id, value.id});
-        for (const Node* root : group.roots) {
-          if (root != &dot) compute_root(*root, offset, elements, kernel);
-        }
-      };
-      Nest nest(group.domain.size / shape.columns, shape.columns);
-      Built epilogue = build(nest, body, /*may_split_row=*/false);
-      arrays.insert(arrays.end(), epilogue.buffers.begin() + 1, epilogue.buffers.end());
-      matmul.epilogue = std::move(epilogue.kernel);
+      arrays.push_back(tensor_of(product));
     }
+    Group rest{group.roots, group.domain};
+    std::erase_if(rest.roots, [&](const Node* root) { return root == &dot || matmul.epilogue; });
     program_.launches.push_back({std::move(matmul), std::move(arrays)});
+    if (!rest.roots.empty()) lower_loops(rest);
+  }
+
+  // The rest of the group, on blocks of the product. A block's rows can't be cut into further axes, so what would
+  // divide at every element for want of them is left to a kernel of its own.
+  std::optional<Built> epilogue_of(const Group& group, const Node& dot, const MatmulLaunch& matmul) {
+    if (group.roots.size() == 1) return std::nullopt;
+    const ValueId product = dot.outputs[0];
+    const auto body = [&](Elements& elements, const Nest& nest, Kernel& kernel) {
+      LoopBuilder& loops = elements.loops();
+      const Expr offset = nest.element(loops);
+      const Expr value = loops.load(elements.buffer_for(kNoTensor), matmul.dtype,
+                                    nest.row(loops) * matmul.blocking.columns + nest.column(loops));
+      elements.define(product, value);
+      if (fusion_.is_stored[product])
+        kernel.stores.push_back({elements.buffer_for(tensor_of(product)), offset.id, value.id});
+      for (const Node* root : group.roots) {
+        if (root != &dot) compute_root(*root, offset, elements, kernel);
+      }
+    };
+    Nest nest(group.domain.size / matmul.shape.columns, matmul.shape.columns);
+    Built epilogue = build(nest, body, /*may_split_row=*/false);
+    if (disorder_of(epilogue.kernel) == Disorder::kDivides) return std::nullopt;
+    return epilogue;
   }
 
   const Graph& graph_;

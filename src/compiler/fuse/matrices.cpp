@@ -6,10 +6,6 @@
 #include "primitives/dot.h"
 
 namespace lisse {
-namespace {
-
-// What it costs a kernel that memory isn't in order along its last axis: nothing, gathers, or a division in each lane.
-enum class Disorder : uint8_t { kNone, kGathers, kDivides };
 
 Disorder disorder_of(const Kernel& kernel) {
   const int last = static_cast<int>(kernel.extents.size()) - 1;
@@ -30,8 +26,6 @@ Disorder disorder_of(const Kernel& kernel) {
   }
   return worst;
 }
-
-}  // namespace
 
 Matrices::Matrices(const Graph& graph, const Node& dot, int number, std::function<Elements()> new_elements)
     : graph_(graph), value_(dot.inputs[number]), new_elements_(std::move(new_elements)) {

@@ -6,6 +6,10 @@
 
 namespace lisse {
 
+// What it costs a kernel that memory isn't in order along its last axis: nothing, gathers, or a division in each lane.
+enum class Disorder : uint8_t { kNone, kGathers, kDivides };
+Disorder disorder_of(const Kernel& kernel);
+
 // One operand of a dot_general, as a batch of matrices with a free index and a depth.
 class Matrices {
  public:
