@@ -99,6 +99,35 @@ def test_a_transformation_and_a_schedule_in_python_chain_with_ours():
     assert state[0]["calls"] == 2
 
 
+def test_a_named_chain_keeps_its_order():
+    optimizer = optim.named_chain(("z", optim.clip(0.5)), ("a", optim.trace(0.9)), ("m", optim.scale(4.0)))
+    updates, state = optimizer.update(W, optimizer.init(W))
+    np.testing.assert_array_equal(updates, 4 * W.clip(-0.5, 0.5))
+    np.testing.assert_array_equal(state["a"].trace, W.clip(-0.5, 0.5))
+
+
+def test_extra_arguments_can_be_masked_too():
+    def update(updates, state, params=None, *, shift):
+        return optim.tree.add(updates, shift), state
+
+    shifting = optim.GradientTransformationExtraArgs(optim.init_empty_state, update)
+    optimizer = optim.masked(shifting, [True, False], mask_compatible_extra_args=True)
+    assert optimizer.update([1.0, 2.0], optimizer.init([0.0, 0.0]), shift=[10.0, 20.0])[0] == [11, 2]
+
+
+def test_adam_steps_along_a_complex_gradient():
+    grad = np.array([3 + 4j], np.complex64)
+    np.testing.assert_allclose(run(optim.adam(1.0), 0 * grad, [grad])[0], -grad / 5, rtol=1e-4)
+
+
+def test_a_donated_state_is_updated_in_a_loop():
+    optimizer = optim.MultiSteps(optim.inject_hyperparams(optim.adam)(0.1), 2)
+    update, state = lisse.jit(optimizer.update, donate_argnums=1), optimizer.init(W)
+    for _ in range(4):
+        updates, state = update(W, state)
+    np.testing.assert_allclose(updates, -0.1 * np.sign(W), rtol=1e-4)
+
+
 def test_hyperparameters_can_be_mapped_and_differentiated():
     def distance(rate):
         return run(optim.sgd(rate, momentum=0.5), jnp.zeros(()), [jnp.ones(())] * 3)[0] ** 2
@@ -160,9 +189,12 @@ def test_lbfgs_solves_least_squares():
     np.testing.assert_allclose(x, np.linalg.lstsq(W, GRADS[0, :, 0])[0], atol=1e-3)
 
 
-def test_muon_reaches_the_polar_factor_of_each_matrix():
+@pytest.mark.parametrize("preconditioning", ["frobenius", "spectral", "schatten"])
+def test_muon_reaches_the_polar_factor_of_each_matrix(preconditioning):
     layout = optim.contrib.MuonDimensionNumbers(reduction_axis=2, output_axis=0)
-    muon = optim.contrib.scale_by_muon((1.5, -0.5, 0.0), 20, weight_dimension_numbers=layout)
+    muon = optim.contrib.scale_by_muon(
+        (1.5, -0.5, 0.0), 20, preconditioning=preconditioning, weight_dimension_numbers=layout
+    )
     stack = GRADS[:2].transpose(1, 0, 2)
     u, _, vt = np.linalg.svd(GRADS[:2], full_matrices=False)
     np.testing.assert_allclose(muon.update(stack, muon.init(stack))[0], (u @ vt).transpose(1, 0, 2), atol=1e-4)

@@ -42,7 +42,7 @@ class MuonDimensionNumbers(NamedTuple):
 
 def with_extra_args_support(tx: GradientTransformation) -> Optimizer:
     """The transformation, made to ignore extra arguments if it takes none."""
-    if isinstance(tx, Optimizer):
+    if isinstance(tx, GradientTransformationExtraArgs):
         return tx
     return Optimizer(tx.init, lambda updates, state, params=None, **_: tx.update(updates, state, params))
 
