@@ -30,6 +30,7 @@ constexpr Pass kPasses[] = {
     {"simplify_algebra", simplify_algebra},
     {"merge_common_nodes", merge_common_nodes},
     {"remove_dead_code", remove_dead_code},
+    {"recompute_cheap_values", recompute_cheap_values},
 };
 
 std::atomic<bool> verifies_passes{false};

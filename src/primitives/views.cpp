@@ -94,6 +94,16 @@ Expr Transpose::lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int 
   return in[0].load(pick(at, inverse_permutation(order_)));
 }
 
+DimRule Barrier::dims(Types in) const {
+  DimRule rule;
+  rule.operand(rule.factors(in[0].shape));
+  return rule.result(rule.factors(in[0].shape));
+}
+
+Expr Barrier::lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int /*result*/) const {
+  return in[0].load(at);
+}
+
 namespace {
 
 // Takes `sizes` elements along each axis, `strides` apart.
@@ -190,6 +200,7 @@ class Reverse final : public View, public Permutable {
 };
 
 const RegisterPrimitives kRegistered({
+    {"barrier", [](const Attributes&) { return make_op<Barrier>(); }, 1, "barrier f32[2,3]"},
     {"broadcast", [](const Attributes& a) { return make_op<Broadcast>(a.shape("shape"), a.ints("axes")); }, 1,
      "broadcast{shape=[2,4,3], axes=[0,2]} f32[2,1]"},
     {"reshape", [](const Attributes& a) { return make_op<Reshape>(a.shape("shape")); }, 1,

@@ -75,4 +75,15 @@ class Transpose final : public View {
   Axes order_;
 };
 
+// An identity that the compiler doesn't see through. What is computed from its result is neither merged with the same
+// work on its operand, nor moved into the loop that made that operand, since the two share no factor.
+class Barrier final : public View {
+ public:
+  std::string_view name() const override { return "barrier"; }
+  DimRule dims(Types in) const override;
+  Arrays transpose(Inputs cotangents, Inputs /*known*/, Types /*in*/) const override { return bind(cotangents); }
+  Op batched(Dim /*size*/) const override { return shared_from_this(); }
+  Expr lower(LoopBuilder& loops, Operands in, const Index& at, int result) const override;
+};
+
 }  // namespace lisse

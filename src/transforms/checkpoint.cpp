@@ -7,6 +7,7 @@
 #include "lisse/jit_settings.h"
 #include "primitives/dot.h"
 #include "primitives/rules.h"
+#include "primitives/views.h"
 #include "transforms/batch.h"
 #include "transforms/call.h"
 #include "transforms/jvp.h"
@@ -18,26 +19,6 @@ namespace lisse {
 namespace {
 
 constexpr std::string_view kNamePrimitive = "checkpoint_name";
-
-// An identity that the compiler doesn't see through. What is computed from its result is neither merged with the same
-// work on its operand, nor moved into the loop that made that operand, since the two share no factor.
-class Barrier final : public Primitive {
- public:
-  std::string_view name() const override { return "barrier"; }
-  DimRule dims(Types in) const override {
-    DimRule rule;
-    rule.operand(rule.factors(in[0].shape));
-    return rule.result(rule.factors(in[0].shape));
-  }
-  bool is_linear() const override { return true; }
-  Arrays transpose(Inputs cotangents, Inputs /*known*/, Types /*in*/) const override { return bind(cotangents); }
-  Op batched(Dim /*size*/) const override { return shared_from_this(); }
-  Lowering lowering() const override { return Lowering::kView; }
-  int cost() const override { return 0; }
-  Expr lower(LoopBuilder& /*loops*/, Operands in, const Index& at, int /*result*/) const override {
-    return in[0].load(at);
-  }
-};
 
 class Name final : public InlinedPrimitive {
  public:
@@ -57,7 +38,6 @@ class Name final : public InlinedPrimitive {
 };
 
 const RegisterPrimitives kRegistered({
-    {"barrier", [](const Attributes&) { return make_op<Barrier>(); }, 1, "barrier f32[2,3]"},
     {"checkpoint_name", [](const Attributes& a) { return make_op<Name>(a.text("name")); }, 1,
      R"(checkpoint_name{name="hidden"} f32[2,3])"},
 });

@@ -142,8 +142,11 @@ class Fuser {
       if (root.op->lowering() == Lowering::kReduction && stretch == 1) candidates.push_back(last_reader_[value]);
     }
     std::erase_if(candidates, [&](int id) { return id == kNone || groups_[id].roots.empty() || !can_read_inside(id); });
-    std::sort(candidates.begin(), candidates.end(),
-              [&](int a, int b) { return groups_[a].position > groups_[b].position; });
+    // A product can take in a loop, but a loop can't take in a product.
+    const auto priority = [&](int id) {
+      return std::pair(groups_[id].kind == Lowering::kContraction && !groups_[id].is_read, groups_[id].position);
+    };
+    std::sort(candidates.begin(), candidates.end(), [&](int a, int b) { return priority(a) > priority(b); });
     candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
     return candidates;
   }

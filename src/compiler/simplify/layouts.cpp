@@ -94,8 +94,7 @@ std::optional<Arrays> sink_through_reshape(Rewriter& graph, const Array& x, Plac
 std::optional<Arrays> sink_transposes(Rewriter& graph, const Primitive& op, Inputs in) {
   if (in.empty() || in[0].size() == 0) return std::nullopt;
   const auto* permutable = op.as<Permutable>();
-  if (permutable != nullptr || scalar_op_of(op) || op.as<Convert>() != nullptr || op.name() == "integer_pow")
-    return sink_through_aligned(graph, op, in, permutable);
+  if (permutable != nullptr || is_elementwise(op)) return sink_through_aligned(graph, op, in, permutable);
   const Array& x = in[0];
   if (const auto *outer = op.as<Transpose>(), *inner = graph.made_by<Transpose>(x); outer && inner)
     return Arrays{lax::transpose(graph.operand_of(x), pick(inner->order(), outer->order()))};

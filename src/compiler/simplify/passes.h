@@ -31,6 +31,10 @@ GraphPtr simplify_algebra(const GraphPtr& graph);
 // Computes each repeated operation once.
 GraphPtr merge_common_nodes(const GraphPtr& graph);
 
+// The derivative of an activation reads several arrays that are all cheap functions of one. This keeps only that one
+// until the backward pass, and computes the others again there, to the same bits. It must follow merge_common_nodes.
+GraphPtr recompute_cheap_values(const GraphPtr& graph);
+
 // Drops the operations that no output and no effect needs.
 GraphPtr remove_dead_code(const GraphPtr& graph);
 

@@ -1,5 +1,7 @@
 #include "compiler/simplify/rewrite.h"
 
+#include "primitives/elementwise.h"
+
 namespace lisse {
 
 Arrays Rewriter::process(const Primitive& op, Inputs in) {
@@ -32,6 +34,10 @@ GraphPtr Rewriter::replay(const Graph& graph) {
     }
   }
   return finish(values_at(graph.outputs())).graph;
+}
+
+bool is_elementwise(const Primitive& op) {
+  return op.as<Elementwise>() != nullptr || op.as<Convert>() != nullptr || op.name() == "integer_pow";
 }
 
 GraphPtr rewrite(const Graph& graph, Span<Rule> rules) { return std::make_shared<Rewriter>(rules)->replay(graph); }

@@ -47,6 +47,9 @@ class Rewriter final : public StageTrace {
   std::unordered_set<const ArrayState*> shared_;
 };
 
+// Whether each element of the result is a function of the operands' elements at the same place, after broadcasting.
+bool is_elementwise(const Primitive& op);
+
 // Replays the graph, giving each operation to the first rule that takes it.
 GraphPtr rewrite(const Graph& graph, Span<Rule> rules);
 
