@@ -3,7 +3,7 @@
 #include "primitives/conv_expansion.h"
 
 #include "base/integers.h"
-#include "primitives/elementwise.h"
+#include "primitives/mix.h"
 #include "primitives/rules.h"
 
 namespace lisse {
@@ -11,6 +11,7 @@ namespace {
 
 // Each of these is a piece of code of its own.
 constexpr int64_t kMostPhases = 4, kMostTaps = 64;
+constexpr int64_t kChannelsInVector = 8;
 
 int64_t rank_of(const ConvGeometry& geometry) { return std::ssize(geometry.strides); }
 
@@ -27,7 +28,18 @@ Array padded(const Array& input, const ConvGeometry& geometry) {
   std::vector<lax::Padding> padding(input.ndim());
   for (int64_t d = 0; d < rank_of(geometry); ++d)
     padding[1 + d] = {geometry.low[d], geometry.high[d], geometry.input_dilation[d] - 1};
-  return lax::pad(input, Array::scalar(0, {input.dtype()}), padding);
+  const Array zero = Array::scalar(0, {input.dtype()});
+  const int64_t last = rank_of(geometry), channels = (input.dim(-2) * input.dim(-1)).value();
+  if (last == 0 || channels >= kChannelsInVector || padding[last].interior != 0) return lax::pad(input, zero, padding);
+  // A few channels can't fill a vector, so they are padded as one axis with the pixels of a row.
+  Shape shape(input.shape().begin(), input.shape().begin() + last + 1);
+  shape[last] = shape[last] * channels;
+  padding.resize(last + 1);
+  padding[last] = {geometry.low[last - 1] * channels, geometry.high[last - 1] * channels};
+  const Array rows = lax::pad(lax::reshape(input, shape), zero, padding);
+  shape = rows.shape();
+  shape[last] = shape[last].value() / channels;
+  return lax::reshape(rows, joined(shape, {input.dim(-2), input.dim(-1)}));
 }
 
 // The pieces' elements in turn along an axis, up to `length` of them.
@@ -59,6 +71,43 @@ Axes every_other_axis(int64_t first, int64_t count) {
 bool is_depthwise(const Array& channels_last, const Array& kernel, Dim taps) {
   return channels_last.dim(-2) != 1 && channels_last.dim(-1) == 1 && kernel.dim(-1) == 1 && taps.value() <= kMostTaps &&
          (kernel.dtype() == float32 || kernel.dtype() == float64);
+}
+
+// The transforms cost a few passes over memory, which only many channels pay for, or fewer whose products stay in
+// cache.
+bool suits_winograd(const Array& input, const Array& kernel, const ConvGeometry& geometry) {
+  constexpr int64_t kLeastTiles = 16, kCachedProducts = 2 << 20, kMostProducts = 32 << 20;
+  const Ints ones{1, 1};
+  if (geometry.strides != ones || geometry.input_dilation != ones || geometry.kernel_dilation != ones ||
+      kernel.dim(0) != 3 || kernel.dim(1) != 3 || (kernel.dtype() != float32 && kernel.dtype() != float64)) {
+    return false;
+  }
+  const int64_t height = outputs_along(0, input, kernel, geometry), width = outputs_along(1, input, kernel, geometry);
+  const int64_t tiles = input.dim(0).value() * ceil_divide(height, 2) * ceil_divide(width, 2);
+  const int64_t products = 16 * tiles * input.dim(-2).value() * kernel.dim(-1).value();
+  const int64_t channels = std::min(kernel.dim(-2).value(), kernel.dim(-1).value());
+  return std::min(height, width) > 1 && tiles >= kLeastTiles && channels >= (products <= kCachedProducts ? 64 : 128) &&
+         products <= kMostProducts;
+}
+
+// Winograd's F(2x2, 3x3): each 2 x 2 of the
+// result takes 16 multiplications rather than 36.
+Array convolve_by_winograd(const Array& input, const Array& kernel, ConvGeometry geometry) {
+  const Mixing of_input{4, {1, 0, -1, 0, 0, 1, 1, 0, 0, -1, 1, 0, 0, 1, 0, -1}};
+  const Mixing of_kernel{4, {2, 0, 0, 1, 1, 1, 1, -1, 1, 0, 0, 2}, 2};
+  const Mixing of_products{2, {1, 1, 1, 0, 0, 1, -1, -1}};
+  const auto mixed = [](const Mixing& matrix, const Array& x) { return make_op<Mix>(matrix, 0)->bind_one({x}); };
+  const int64_t height = outputs_along(0, input, kernel, geometry), width = outputs_along(1, input, kernel, geometry);
+  geometry.high = {geometry.high[0] + height % 2, geometry.high[1] + width % 2};
+  // (4, 4, n, down, across, g, c)
+  const Array tiles =
+      lax::transpose(slide(slide(padded(input, geometry), 1, {4, 2}), 3, {4, 2}), {1, 3, 0, 2, 4, 5, 6});
+  const Array products =
+      lax::dot_general(mixed(of_input, tiles), mixed(of_kernel, kernel), {{6}, {3}, {0, 1, 5}, {0, 1, 2}});
+  const Array whole =
+      lax::reshape(lax::transpose(mixed(of_products, products), {3, 4, 0, 5, 1, 2, 6}),
+                   {input.dim(0), height + height % 2, width + width % 2, input.dim(-2), kernel.dim(-1)});
+  return every(every(whole, 1, 0, height), 2, 0, width);
 }
 
 Array convolve(const Array& input, const Array& kernel, const ConvGeometry& geometry);
@@ -96,6 +145,7 @@ Array convolve(const Array& input, const Array& kernel, const ConvGeometry& geom
       return convolve_by_phases(input, kernel, geometry, d);
     }
   }
+  if (suits_winograd(input, kernel, geometry)) return convolve_by_winograd(input, kernel, geometry);
   const Axes places = every_other_axis(1, rank), taps = axis_range(0, rank);
   if (is_depthwise(input, kernel, element_count(pick(kernel.shape(), taps)))) {
     const Arrays shifted = slices_along(windows_of(stored(input), kernel, geometry), places);

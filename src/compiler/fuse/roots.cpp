@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "primitives/elementwise.h"
+#include "primitives/mix.h"
 #include "primitives/views.h"
 
 namespace lisse {
@@ -97,7 +98,8 @@ Mask Roots::mark_shared() {
       const bool repeats_work =
           wanted.uses > 1 || (wanted.repeated && node.op->cost() > kCheapCost && size_of(graph_, result) > 1);
       // A product computes a cheap operand as it packs it. Any other is better made once, with what it reads.
-      const bool is_produced = widens(graph_, node) || from_inputs[result] <= kFreeCost;
+      const bool is_produced =
+          widens(graph_, node) || node.op->as<Mix>() != nullptr || from_inputs[result] <= kFreeCost;
       is_root_[n] = (wanted.multiplied && (!is_produced || wanted.repeated)) ||
                     (repeats_work && costs[result] > kFreeCost && !widens(graph_, node));
     }

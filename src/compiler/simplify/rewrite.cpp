@@ -37,7 +37,7 @@ GraphPtr Rewriter::replay(const Graph& graph) {
 }
 
 bool is_elementwise(const Primitive& op) {
-  return op.as<Elementwise>() != nullptr || op.as<Convert>() != nullptr || op.name() == "integer_pow";
+  return op.as<Elementwise>() != nullptr || op.as<Convert>() != nullptr || op.name() == "inverse_power";
 }
 
 GraphPtr rewrite(const Graph& graph, Span<Rule> rules) { return std::make_shared<Rewriter>(rules)->replay(graph); }
