@@ -136,3 +136,17 @@ class TestPackedCopies:
                 lisse.config.update("packed_bytes_limit", -1)
         finally:
             lisse.config.update("packed_bytes_limit", limit)
+
+
+@pytest.mark.parametrize("shape", [(1024, 512), (1027, 515), (65, 9001)])
+def test_large_matrices_by_vectors(shape):
+    """These are read in several streams, which needn't divide the rows."""
+
+    def f(a, x, y):
+        return 2 * (a @ x) + y, y @ a, (a + 9).min(0), a.max(1)
+
+    inputs = whole(*shape), whole(shape[1]), whole(shape[0])
+    for number, wanted in enumerate(f(*inputs)):
+        arrays = [jnp.asarray(x) for x in inputs]
+        got = lisse.jit(lambda *a, number=number: f(*a)[number], donate_argnums=2)(*arrays)
+        np.testing.assert_array_equal(got, wanted)

@@ -9,6 +9,8 @@ namespace {
 
 // Computing again what costs no more than this is as quick as saving and restoring it.
 constexpr int kRecomputeCost = 7;
+// This many reductions fill the registers, and this many streams of one array keep memory busy with no prefetching.
+constexpr size_t kManyStreams = 8;
 
 // What an expression costs in a later sweep, if nothing under it is saved.
 std::vector<int> recompute_costs(const Kernel& kernel, const Schedule& schedule) {
@@ -29,7 +31,7 @@ std::vector<int> recompute_costs(const Kernel& kernel, const Schedule& schedule)
 int registers_for(const Sweep& sweep) {
   constexpr int kPolynomialCost = 16, kShortCost = 64, kLongCost = 256;
   if (sweep.reductions.empty() && sweep.cost >= kPolynomialCost && sweep.cost <= kShortCost) return 4;
-  return sweep.cost <= kLongCost ? 2 : 1;
+  return sweep.cost <= kLongCost && sweep.reductions.size() < kManyStreams ? 2 : 1;
 }
 
 // Sweeps that work in cache would leave memory idle, so the streams are shared among them by how long each takes.
@@ -48,8 +50,13 @@ void share_prefetches(const Kernel& kernel, std::vector<Sweep>& sweeps) {
       return spare_time(a) < spare_time(b);
     })->prefetched.push_back(stream);
   };
+  const auto loads_of = [&](int buffer) {
+    const auto is_load = [&](const ExprNode& node) { return node.kind == ExprKind::kLoad && node.slot == buffer; };
+    return static_cast<size_t>(std::count_if(kernel.exprs.begin(), kernel.exprs.end(), is_load));
+  };
   for (const ExprNode& node : kernel.exprs) {
-    if (node.kind == ExprKind::kLoad) add({node.slot, node.operands[0], node.dtype});
+    if (node.kind == ExprKind::kLoad && loads_of(node.slot) < kManyStreams)
+      add({node.slot, node.operands[0], node.dtype});
   }
   for (const Store& store : kernel.stores) {
     if (!store.across_rows) add({store.buffer, store.offset, kernel.exprs[store.value].dtype});

@@ -12,6 +12,7 @@ struct Domain {
   int64_t period = 0;      // the rows that a column reduction combines; 0 if there is none
   bool reduces_rows = false;
   bool is_last_stage = false;  // its operand is partial results
+  bool is_streamed = false;    // each of its rows stands for several, far apart in memory
 
   int64_t rows() const { return size / row_length; }
   // A row this long is shared among tasks. Its reductions are finished by another kernel, so this one can't use them.

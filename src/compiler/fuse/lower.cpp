@@ -38,6 +38,8 @@ class Lowerer {
         lower_update(first);
       } else if (first.op->lowering() == Lowering::kHost) {
         lower_host(first);
+      } else if (is_worth_streaming(group)) {
+        lower_streams(group);
       } else {
         lower_loops(group);
       }
@@ -187,6 +189,59 @@ class Lowerer {
     for (const Node* root : group.roots) {
       if (const auto found = reductions.find(root); found != reductions.end()) finish_reduction(found->second);
     }
+  }
+
+  // One light reduction of a matrix that is too large for the cache, as a product with a vector is.
+  bool is_worth_streaming(const Group& group) const {
+    constexpr int64_t kLeastSize = 1 << 19, kLeastRows = 64, kLeastRowLength = 256, kMostWeight = 20;
+    const Domain& domain = group.domain;
+    const Node& first = *group.roots[0];
+    const auto is_per_row = [&](const Node* root) { return domain_of(graph_, *root).size < domain.size; };
+    return domain.size >= kLeastSize && domain.row_length >= kLeastRowLength && domain.rows() >= kLeastRows &&
+           !domain.splits_rows() && (domain.period == 0 || domain.period == domain.rows()) &&
+           first.op->as<Reduce>() != nullptr && roots_.weight(first) <= kMostWeight &&
+           std::all_of(group.roots.begin() + 1, group.roots.end(), is_per_row);
+  }
+
+  // A core draws almost twice as much from memory in several long streams as in one. So each row of the kernel does
+  // the work of one row from each eighth of the matrix.
+  void lower_streams(const Group& group) {
+    constexpr int kStreams = 8;
+    const Node& root = *group.roots[0];
+    const ScalarOp op = root.op->as<Reduce>()->op();
+    const ValueId result = root.outputs[0];
+    const DType dtype = graph_.type(result).dtype;
+    const int64_t rows = group.domain.rows(), length = group.domain.row_length, share = ceil_divide(rows, kStreams);
+    const bool by_rows = group.domain.reduces_rows;
+    const Domain domain{share * length, length, by_rows ? 0 : share, by_rows, false, true};
+    Reduction columns{op, domain, by_rows ? kNoTensor : tensor_of(result)};
+    const auto body = [&](Elements& elements, const Nest& nest, Kernel& kernel) {
+      LoopBuilder& loops = elements.loops();
+      const auto operand_in = [&](Expr row) {
+        return elements.operands(root)[0].load(elements.position(root.inputs[0], row * length + nest.column(loops)));
+      };
+      Expr total;
+      for (int stream = 0; stream < kStreams; ++stream) {
+        if (by_rows) {
+          // The last stream may repeat a few rows of the one before.
+          const Expr row = nest.row(loops) + std::min(stream * share, rows - share);
+          const Expr sum = loops.row_reduce(op, operand_in(row));
+          elements.define(result, sum);
+          if (fusion_.is_stored[result])
+            kernel.stores.push_back({elements.buffer_for(tensor_of(result)), row.id, sum.id});
+          for (const Node* later : Span(group.roots).from(1)) compute_root(*later, row, elements, kernel);
+          continue;
+        }
+        const Expr row = nest.row(loops) + stream * share, exists = loops.within(row, 0, rows);
+        const Expr term = loops.select(exists, loops.guarded(exists, [&] { return operand_in(row); }),
+                                       loops.literal(identity_of(op, dtype), dtype));
+        total = total.is_null() ? term : loops.apply(op, {term, total});
+      }
+      if (!by_rows) store_reduction(columns, total, elements, nest, kernel);
+    };
+    Nest nest(share, length);
+    launch(build(nest, body), domain);
+    finish_reduction(columns);
   }
 
   // ---- Updates and host calls

@@ -33,6 +33,7 @@ bool crosses_rows(const Kernel& kernel) {
 // More than 16 rows always make several blocks, so that no further kernel is needed when a batch grows.
 int64_t rows_in_block(const Domain& domain) {
   constexpr int64_t kFewRows = 16, kWantedBlocks = 64, kLeastRows = 32, kLeastElements = 16384;
+  if (domain.is_streamed) return std::max(ceil_divide(domain.period, kWantedBlocks), kLeastRows / 4);
   if (domain.period <= (domain.is_last_stage ? kMostRowsInBlock : kFewRows)) return domain.period;
   const int64_t wanted =
       std::max({ceil_divide(domain.period, kWantedBlocks), kLeastRows, kLeastElements / domain.row_length});
@@ -113,7 +114,8 @@ TaskGrid grid_for(const Kernel& kernel, const Domain& domain) {
   } else if (domain.period != 0) {
     grid.period = domain.period;
     grid.rows_per_task = rows_in_block(domain);
-    if (!domain.reduces_rows) grid.columns_per_task = std::max<int64_t>(kMostAccumulators / rest, 1);
+    const int64_t accumulators = kMostAccumulators * (domain.is_streamed ? 4 : 1);
+    if (!domain.reduces_rows) grid.columns_per_task = std::max<int64_t>(accumulators / rest, 1);
   } else if (!domain.reduces_rows && grid.rows > 1 && crosses_rows(kernel)) {
     // In a narrow strip, the cache lines that one row touches are still there for the next.
     constexpr int64_t kStrip = 16;
