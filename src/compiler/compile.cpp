@@ -24,6 +24,7 @@ constexpr Pass kPasses[] = {
     {"inline_calls", inline_calls},
     {"remove_dead_code", remove_dead_code},
     {"prune_control_flow", prune_control_flow},
+    {"form_attention", form_attention},
     {"expand_windows", expand_windows},
     {"expand_complex", expand_complex},
     {"widen_arithmetic", widen_arithmetic},

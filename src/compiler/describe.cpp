@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "base/format.h"
+#include "compiler/fuse/attention.h"
 #include "transforms/call.h"
 #include "transforms/control/primitives.h"
 
@@ -143,6 +144,8 @@ double flops_of(const Graph& graph, const Node& node) {
   if (node.op->as<GraphPrimitive>() != nullptr) return flops_of_bodies(*node.op);
   if (!is_inexact(graph.type(node.inputs[0]).dtype)) return 0;
   if (lowering == Lowering::kContraction) return 2 * points_of(graph, node);
+  if (const auto attention = place_attention(graph, node))
+    return (attention->shape.is_backward() ? 5 : 2) * attention->shape.work();
   if (lowering == Lowering::kReduction) return size_of(graph.type(node.inputs[0]));
   if (lowering != Lowering::kPointwise) return 0;
   static const std::unordered_set<std::string_view> kMoves{"concatenate", "convert", "gather", "pad", "stop_gradient"};

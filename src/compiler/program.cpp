@@ -46,6 +46,11 @@ struct DescribeLaunch {
     add("epilogue: b0=product", matmul.epilogue, matmul.result_array, arrays.size());
     return text;
   }
+  std::string operator()(const AttentionLaunch& attention) const {
+    const AttentionShape& shape = attention.shape;
+    return fmt::format("attention{} {} x {}, {} head(s): {}\n", shape.is_backward() ? " backward" : "", shape.queries,
+                       shape.keys, shape.heads(), join(arrays, " ", tensor_text));
+  }
   std::string operator()(const CopyLaunch& /*copy*/) const {
     return fmt::format("copy t{} to t{}\n", arrays[1], arrays[0]);
   }

@@ -5,6 +5,7 @@
 
 #include "ir/primitive.h"
 #include "loops/kernel.h"
+#include "runtime/attention_shape.h"
 #include "runtime/matmul_step.h"
 #include "runtime/timeline.h"
 
@@ -35,6 +36,10 @@ struct MatmulLaunch {
   std::optional<Kernel> lhs_producer{}, rhs_producer{}, epilogue{};
 };
 
+struct AttentionLaunch {
+  AttentionShape shape;
+};
+
 // From array 1 to array 0. It costs nothing if the memory plan puts both in one place.
 struct CopyLaunch {};
 
@@ -47,7 +52,7 @@ struct HostLaunch {
 
 // The first launch that names a tensor, unless it is an argument or a constant, writes it.
 struct Launch {
-  std::variant<LoopLaunch, MatmulLaunch, CopyLaunch, HostLaunch> work;
+  std::variant<LoopLaunch, MatmulLaunch, AttentionLaunch, CopyLaunch, HostLaunch> work;
   std::vector<TensorId> arrays;
   // See describe_launches. The nodes are those of the graph that was lowered.
   StepDescription description{};

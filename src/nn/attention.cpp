@@ -1,12 +1,15 @@
-// Attention as two matrix products and a softmax.
+// Checks the arguments of attention, and lays them out for the primitive.
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/format.h"
 #include "lisse/lax.h"
 #include "lisse/nn.h"
 #include "lisse/operators.h"
 #include "numpy/formula.h"
+#include "transforms/attention/attention.h"
 
 namespace lisse::nn {
 namespace {
@@ -73,64 +76,75 @@ Sizes checked_sizes(const Inputs& in) {
   }
   require_fits_scores("mask", in.mask, sizes);
   require_fits_scores("bias", in.bias, sizes);
+  require_fits_scores("scale", in.scale, sizes);
+  if (!in.scale.is_null() && in.scale.ndim() > 0 && in.scale.dim(-1) != 1) {
+    throw ShapeError(fmt::format("{} needs one scale for all the keys of a query, but got {}", kName, in.scale.type()));
+  }
   require_lengths("query_seq_lengths", in.query_lengths, sizes.batch);
   require_lengths("key_value_seq_lengths", in.key_lengths, sizes.batch);
   return sizes;
 }
 
-// Whether each position along `axis` of a four-axis array lies inside its sequence.
-Array within_length(const Array& lengths, Dim size, int64_t axis) {
-  Shape shape(4, 1);
-  shape[axis] = size;
-  return lax::broadcasted_iota(int32, shape, axis) < lax::expand_dims(lengths, {1, 2, 3});
-}
-
-// Which keys each query may attend to, or null for all of them.
-Array visible_keys(const Inputs& in, const Sizes& sizes, const AttentionOptions& options) {
-  Array visible = in.mask;
-  const auto restrict_to = [&](const Array& allowed) { visible = visible.is_null() ? allowed : visible & allowed; };
-  const auto positions = [&](int64_t axis) { return lax::broadcasted_iota(int32, {sizes.queries, sizes.keys}, axis); };
-  if (options.is_causal) restrict_to(positions(1) <= positions(0));
+AttentionRules rules_of(const AttentionOptions& options) {
+  AttentionRules rules;
   if (const auto& window = options.local_window_size) {
-    const Array behind = positions(0) - positions(1);
-    restrict_to((behind <= window->first) & (-behind <= window->second));
+    rules.behind = std::clamp(window->first, -AttentionRules::kUnbounded, AttentionRules::kUnbounded);
+    rules.ahead = std::clamp(window->second, -AttentionRules::kUnbounded, AttentionRules::kUnbounded);
   }
-  if (!in.query_lengths.is_null()) restrict_to(within_length(in.query_lengths, sizes.queries, 2));
-  if (!in.key_lengths.is_null()) restrict_to(within_length(in.key_lengths, sizes.keys, 3));
-  return visible;
+  if (options.is_causal) rules.ahead = std::min<int64_t>(rules.ahead, 0);
+  return rules;
 }
 
-Arrays attend(const Inputs& in, const Sizes& sizes, const AttentionOptions& options, bool with_residual) {
-  const DType dtype = in.query.dtype();
-  const ElementType working{working_dtype(dtype)};
-  const auto heads_first = [](const Array& x) {
-    return lax::transpose(lax::reshape(x, with_four_axes(x.shape())), {0, 2, 1, 3});
+// The primitive's batch axes are [batch, key heads, the query heads of each].
+AttentionArrays operands_of(const Inputs& in, const Sizes& sizes) {
+  using enum AttentionRole;
+  const ElementType working{working_dtype(in.query.dtype())};
+  const Dim group = sizes.heads == sizes.key_heads ? 1 : sizes.heads / sizes.key_heads;
+  const auto by_head = [&](const Array& x, Dim length, Dim heads) {
+    const Array split = lax::reshape(cast(x, working), {sizes.batch, length, sizes.key_heads, heads, sizes.features});
+    return lax::transpose(split, {0, 2, 3, 1, 4});
   };
-  // The queries of the heads that share a key are stacked, so that no key or value is repeated.
-  const Dim stacked = sizes.heads == sizes.key_heads ? sizes.queries : sizes.heads / sizes.key_heads * sizes.queries;
-  const auto product = [&](const Array& left, const Array& right, int64_t right_axis) {
-    const Array result = lax::dot_general(lax::reshape(left, {sizes.batch, sizes.key_heads, stacked, left.dim(3)}),
-                                          right, {{3}, {right_axis}, {0, 1}, {0, 1}});
-    return lax::reshape(result, {sizes.batch, sizes.heads, sizes.queries, result.dim(3)});
+  const auto like_scores = [&](const Array& x) {
+    const Shape shape = with_four_axes(x.shape());
+    return lax::reshape(x,
+                        {shape[0], shape[1] == 1 ? 1 : sizes.key_heads, shape[1] == 1 ? 1 : group, shape[2], shape[3]});
   };
-
-  Array scores = product(heads_first(cast(in.query, working)), heads_first(cast(in.key, working)), 3);
-  scores *=
-      in.scale.is_null() ? Array::scalar(1 / std::sqrt(sizes.features.value()), working) : cast(in.scale, working);
-  if (!in.bias.is_null()) scores += cast(in.bias, working);
-  if (const Array visible = visible_keys(in, sizes, options); !visible.is_null()) {
-    // Finite, so that a query that sees nothing gets the mean of the values rather than NaN.
-    scores = lax::select(visible, scores, -0.7 * std::numeric_limits<float>::max());
+  const auto by_sequence = [&](const Array& lengths) {
+    const Array fitting = lengths.dtype() == int32 || itemsize(lengths.dtype()) < 4
+                              ? lengths
+                              : lax::clamp(0, lengths, std::numeric_limits<int32_t>::max());
+    return lax::expand_dims(cast(fitting, {int32}), {1, 2, 3, 4});
+  };
+  AttentionArrays operands;
+  operands[kQuery] = by_head(in.query, sizes.queries, group);
+  operands[kKey] = by_head(in.key, sizes.keys, 1);
+  operands[kValue] = by_head(in.value, sizes.keys, 1);
+  operands[kScale] = like_scores(in.scale.is_null() ? Array::scalar(1 / std::sqrt(sizes.features.value()), working)
+                                                    : cast(in.scale, working));
+  if (operands[kScale].dim(3) != 1) {
+    operands[kQuery] = operands[kQuery] * std::exchange(operands[kScale], like_scores(Array::scalar(1, working)));
   }
-  Array output = product(cast(softmax(scores), {dtype}), heads_first(in.value), 2);
-  if (!in.query_lengths.is_null()) output = lax::select(within_length(in.query_lengths, sizes.queries, 2), output, 0);
+  if (!in.bias.is_null()) operands[kBias] = like_scores(cast(in.bias, working));
+  if (!in.mask.is_null()) operands[kMask] = like_scores(in.mask);
+  if (!in.query_lengths.is_null()) operands[kQueryLengths] = by_sequence(in.query_lengths);
+  if (!in.key_lengths.is_null()) operands[kKeyLengths] = by_sequence(in.key_lengths);
+  return operands;
+}
 
+Arrays results_of(const Inputs& in, const AttentionOptions& options, bool with_residual) {
+  using enum AttentionRole;
+  const AttentionArrays out = attend(operands_of(in, checked_sizes(in)), {.rules = rules_of(options), .row_axis = 1});
+  const auto by_position = [&](const Array& x, const Shape& shape) {
+    return cast(lax::reshape(lax::transpose(x, {0, 3, 1, 2, 4}), shape), {in.query.dtype()});
+  };
   Shape shape = in.query.shape();
-  Arrays results{lax::reshape(lax::transpose(output, {0, 2, 1, 3}), shape)};
+  Arrays results{by_position(out[kOutput], shape)};
   if (with_residual) {
+    // A query that sees nothing gets a finite number, so that residuals can be compared and subtracted.
+    const Array residual =
+        lax::select(out[kTotal] == 0, -0.7 * std::numeric_limits<float>::max(), out[kPeak] + lax::log(out[kTotal]));
     shape.pop_back();
-    const Array residual = cast(logsumexp(lax::stop_gradient(scores), -1), {dtype});
-    results.push_back(lax::reshape(lax::transpose(residual, {0, 2, 1}), shape));
+    results.push_back(by_position(residual, shape));
   }
   return results;
 }
@@ -144,7 +158,7 @@ Arrays attention(const Array& query, const Array& key, const Array& value, const
       query, key, value, options.bias, options.mask, scale, options.query_seq_lengths, options.key_value_seq_lengths};
   return fused_nullable(arguments, [&](const Arrays& a) {
     const Inputs in{a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]};
-    return attend(in, checked_sizes(in), options, with_residual);
+    return results_of(in, options, with_residual);
   });
 }
 

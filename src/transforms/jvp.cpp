@@ -2,7 +2,10 @@
 
 #include "ir/stage.h"
 #include "primitives/rules.h"
+#include "transforms/attention/recognize.h"
+#include "transforms/control/rewire.h"
 #include "transforms/masks.h"
+#include "transforms/split.h"
 
 namespace lisse {
 namespace {
@@ -24,9 +27,26 @@ Duals linear_jvp(const Primitive& op, Inputs primals, Inputs tangents) {
   return {op.bind(primals), op.bind(operands)};
 }
 
+// Whether the primal operations are only being recorded, so that those which end up unused cost nothing.
+bool is_staged(const Trace& trace) {
+  for (const Trace* outer = trace.parent(); outer != nullptr; outer = outer->parent()) {
+    if (dynamic_cast<const StageTrace*>(outer) != nullptr && dynamic_cast<const SplitTrace*>(outer) == nullptr)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Arrays JvpTrace::process(const Primitive& op, Inputs in) {
+  if (history_ == nullptr) return differentiate(op, in);
+  if (std::optional<Array> output = recognize_attention(*history_, op, in)) return {std::move(*output)};
+  Arrays results = differentiate(op, in);
+  history_->add(op, in, results);
+  return results;
+}
+
+Arrays JvpTrace::differentiate(const Primitive& op, Inputs in) {
   const TraceScope scope(*parent());
   bool has_tangent = false;
   for (const Array& array : in) has_tangent = has_tangent || owns(array);
@@ -61,6 +81,8 @@ Duals JvpTrace::unwrap(Inputs arrays) const {
 Duals run_jvp(const flat::Function& f, Inputs primals, Inputs tangents, const char* name) {
   const auto trace = std::make_shared<JvpTrace>(name);
   const TraceRun run(*trace);
+  RecentHistory history;
+  if (is_staged(*trace)) trace->keep_history(history);
   return trace->unwrap(f(trace->wrap(primals, tangents)));
 }
 
@@ -78,7 +100,8 @@ std::shared_ptr<const JvpGraph> jvp_graph(const Graph& graph, const Mask& nonzer
       result.nonzero_outputs = non_null(out.tangents);
       return concatenated(out.primals, selected(out.tangents, result.nonzero_outputs));
     };
-    result.graph = stage_closed(differentiated, concatenated(types, selected(types, nonzero_inputs)));
+    // Unused tangents would make residuals of what they are computed from, such as the scores of attention.
+    result.graph = without_unused(*stage_closed(differentiated, concatenated(types, selected(types, nonzero_inputs))));
     return result;
   });
 }

@@ -7,6 +7,8 @@
 
 namespace lisse {
 
+class RecentHistory;
+
 class JvpTrace final : public Trace {
  public:
   using Trace::Trace;
@@ -16,6 +18,13 @@ class JvpTrace final : public Trace {
   // A value whose tangent is zero needs no tracer.
   Arrays wrap(Inputs primals, Inputs tangents);
   Duals unwrap(Inputs arrays) const;
+  // With a history, attention that is written by hand is differentiated as the primitive. It must outlive the run.
+  void keep_history(RecentHistory& history) { history_ = &history; }
+
+ private:
+  Arrays differentiate(const Primitive& op, Inputs in);
+
+  RecentHistory* history_ = nullptr;
 };
 
 // f's results and their tangents. Null tangents, in and out, are zeros. `name` is the transform, for errors.

@@ -6,6 +6,7 @@
 
 #include "base/axes.h"
 #include "base/format.h"
+#include "compiler/cpu/attention.h"
 #include "compiler/cpu/code_cache.h"
 #include "compiler/cpu/loops.h"
 #include "compiler/cpu/matmul.h"
@@ -32,6 +33,7 @@ CodeRequest pack_request(DType dtype, int64_t width, const MatrixView& view) {
 // The code that a launch needs, in the order that make_step takes it.
 std::vector<CodeRequest> requests_of(const Launch& launch) {
   if (const auto* loops = std::get_if<LoopLaunch>(&launch.work)) return {loop_request(loops->kernel)};
+  if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work)) return attention_requests(attention->shape);
   const auto* matmul = std::get_if<MatmulLaunch>(&launch.work);
   if (matmul == nullptr) return {};
   const DType dtype = matmul->dtype;
@@ -57,6 +59,7 @@ double work_of(const Launch& launch, const Program& program) {
            static_cast<double>(kernel.cost());
   }
   if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) return matmul->shape.multiplications() / lanes;
+  if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work)) return attention->shape.work() / lanes;
   double bytes = 0;
   for (const TensorId tensor : launch.arrays) bytes += static_cast<double>(program.tensors[tensor].type.nbytes());
   const auto* host = std::get_if<HostLaunch>(&launch.work);
@@ -114,6 +117,8 @@ std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, co
   }
   if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work))
     return matmul_step(plan_matmul(*matmul, launch.arrays, program, code));
+  if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work))
+    return make_attention_step(attention->shape, code);
   if (const auto* host = std::get_if<HostLaunch>(&launch.work)) return host_step(host->routine);
   return copy_step(program.tensors[launch.arrays[0]].type.nbytes());
 }

@@ -125,7 +125,7 @@ class Fuser {
   void collect_edges(const Node& node, int64_t stretch) {
     const Ints stretches = operand_stretches(graph_, node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const ValueId input = needs_in_memory(node, i) ? memory_source(graph_, node.inputs[i]) : node.inputs[i];
+      const ValueId input = needs_in_memory(node, i) ? operand_memory(graph_, node, i) : node.inputs[i];
       if (roots_.is_inlined(input)) {
         collect_edges(*graph_.producer(input), stretch * stretches[i]);
       } else {

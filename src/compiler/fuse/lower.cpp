@@ -5,6 +5,7 @@
 #include "base/axes.h"
 #include "compiler/control_flow.h"
 #include "compiler/describe.h"
+#include "compiler/fuse/attention.h"
 #include "compiler/fuse/elements.h"
 #include "compiler/fuse/matrices.h"
 #include "compiler/fuse/nest.h"
@@ -274,8 +275,12 @@ class Lowerer {
 
   void lower_host(const Node& node) {
     std::vector<TensorId> arrays;
-    for (const ValueId input : node.inputs) arrays.push_back(memory_of(input));
+    for (size_t i = 0; i < node.inputs.size(); ++i) arrays.push_back(tensor_of(operand_memory(graph_, node, i)));
     for (const ValueId output : node.outputs) arrays.push_back(tensor_of(output));
+    if (std::optional<PlacedAttention> attention = place_attention(graph_, node)) {
+      program_.launches.push_back({AttentionLaunch{std::move(attention->shape)}, std::move(arrays)});
+      return;
+    }
     if (const std::optional<ControlStep> step = compile_control_flow(*node.op, graph_.types(node.inputs))) {
       arrays.push_back(new_tensor({uint8, {static_cast<int64_t>(step->scratch_bytes)}}));
       program_.launches.push_back(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/fuse/attention.h"
 #include "primitives/elementwise.h"
 #include "primitives/mix.h"
 #include "primitives/views.h"
@@ -92,7 +93,8 @@ Mask Roots::mark_shared() {
       wanted = {std::max(wanted.uses, demand.uses), wanted.repeated || demand.repeated,
                 wanted.multiplied || demand.multiplied, wanted.in_memory || demand.in_memory};
     }
-    is_root_[n] = !is_function_of_index(node) || wanted.in_memory || overwrites_.is_small_read(node);
+    is_root_[n] =
+        !is_function_of_index(node) || wanted.in_memory || (wanted.uses > 0 && overwrites_.is_small_read(node));
     if (lowering == Lowering::kPointwise && !is_root_[n]) {
       const ValueId result = node.outputs[0];
       const bool repeats_work =
@@ -109,7 +111,7 @@ Mask Roots::mark_shared() {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = node.inputs[i];
       if (needs_in_memory(node, i)) {
-        demands[memory_source(graph_, input)].in_memory = true;
+        demands[operand_memory(graph_, node, i)].in_memory = true;
         continue;
       }
       Demand& demand = demands[input];
@@ -142,6 +144,11 @@ ValueId memory_source(const Graph& graph, ValueId value) {
     value = node->inputs[0];
   }
   return value;
+}
+
+ValueId operand_memory(const Graph& graph, const Node& node, size_t operand) {
+  const std::optional<PlacedAttention> attention = place_attention(graph, node);
+  return memory_source(graph, attention ? attention->sources[operand] : node.inputs[operand]);
 }
 
 bool needs_in_memory(const Node& node, size_t operand) {

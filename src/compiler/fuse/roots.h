@@ -33,6 +33,9 @@ class Roots {
 // The value whose memory `value` can share: itself, or what it is a reshape of.
 ValueId memory_source(const Graph& graph, ValueId value);
 
+// The array in memory through which the node reads an operand that it needs there.
+ValueId operand_memory(const Graph& graph, const Node& node, size_t operand);
+
 // Whether the node reads this operand from memory as a whole array.
 bool needs_in_memory(const Node& node, size_t operand);
 

@@ -9,6 +9,12 @@ namespace lisse {
 // Replaces each call by its body, so that fusion sees through nested jit.
 GraphPtr inline_calls(const GraphPtr& graph);
 
+// Recognises attention that is written by hand, and turns masks that are bands of diagonals into its window. Leaves
+// only the forward and backward passes, on operands that aren't empty.
+GraphPtr form_attention(const GraphPtr& graph);
+// Writes attention as products and a softmax, for a back end that has no blocked form of it.
+GraphPtr expand_attention(const GraphPtr& graph);
+
 // Writes convolution and pooling as products and reductions of sliding views, and gives the arrays between them the
 // layout that those want.
 GraphPtr expand_windows(const GraphPtr& graph);
