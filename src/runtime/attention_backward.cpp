@@ -72,8 +72,9 @@ class Backward : Blocks<Real> {
   void run_whole_groups(Wanted wanted) const {
     for (int64_t number = 0; number < chunks() && work(wanted) > 0; ++number) {
       if (number > 0) poll_interrupt();
-      run_tasks(groups(), work(wanted) / static_cast<double>(chunks()),
-                [&](int64_t group) { add_slopes(this->queries_of_group(group), chunk(number), wanted); });
+      run_tasks(groups(), work(wanted) / static_cast<double>(chunks()), [&](int64_t group) {
+        Backward(*this).add_slopes(this->queries_of_group(group), chunk(number), wanted);
+      });
     }
   }
 
@@ -89,7 +90,7 @@ class Backward : Blocks<Real> {
     const int64_t pieces = ceil_divide(all, each);
     run_tasks(groups() * pieces, work(wanted), [&](int64_t task) {
       const Range queries = this->queries_of_group(task / pieces).piece(pieces - 1 - task % pieces, each);
-      for (int64_t number = 0; number < chunks(); ++number) add_slopes(queries, chunk(number), wanted);
+      for (int64_t number = 0; number < chunks(); ++number) Backward(*this).add_slopes(queries, chunk(number), wanted);
     });
   }
 
@@ -98,7 +99,8 @@ class Backward : Blocks<Real> {
     const int64_t each = blocks_per_task(ceil_divide(shape_.keys, kBlockKeys), threads) * kBlockKeys;
     const int64_t pieces = ceil_divide(shape_.keys, each);
     run_tasks(groups() * pieces, work(wanted), [&](int64_t task) {
-      add_slopes(this->queries_of_group(task / pieces), Range{0, shape_.keys}.piece(task % pieces, each), wanted);
+      Backward(*this).add_slopes(this->queries_of_group(task / pieces),
+                                 Range{0, shape_.keys}.piece(task % pieces, each), wanted);
     });
   }
 
@@ -126,7 +128,7 @@ class Backward : Blocks<Real> {
         const Range queries =
             Range{head * shape_.queries, (head + 1) * shape_.queries}.piece(task / across % down, task_queries);
         for (int64_t number = 0; number * kChunkKeys < keys.size(); ++number) {
-          add_slopes(queries, keys.piece(number, kChunkKeys), {.bias = true});
+          Backward(*this).add_slopes(queries, keys.piece(number, kChunkKeys), {.bias = true});
         }
       }
     });
@@ -172,8 +174,16 @@ class Backward : Blocks<Real> {
       for (int64_t i = 0; i < blocks; ++i) {
         const Range some = keys.piece(i, kBlockKeys);
         if (!this->look(block, some, sight)) continue;
-        if (!std::exchange(is_loaded, true)) load_queries(block, wanted, room);
-        if (!std::exchange(room.blocks[i].is_loaded, true)) load_keys(head, some, wanted, room.blocks[i]);
+        if (!std::exchange(room.blocks[i].is_loaded, true)) {
+          load_keys(head, some, wanted, room.blocks[i]);
+          for (const AttentionRole role : {kKey, kValue}) this->expect(role, head, keys.piece(i + 1, kBlockKeys));
+        }
+        if (!std::exchange(is_loaded, true)) {
+          load_queries(block, wanted, room);
+          if (wanted.query) this->expect(kQuerySlope, {first, first + block.rows});
+          const Range next = queries.clipped({first + kBlockQueries, first + 2 * kBlockQueries});
+          for (const AttentionRole role : {kQuery, kOutputSlope}) this->expect(role, next);
+        }
         add_pair(block, some, room.blocks[i], sight, wanted, room);
       }
       if (!wanted.query || (!is_loaded && keys.begin > 0)) continue;

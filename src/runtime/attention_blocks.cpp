@@ -3,8 +3,8 @@
 #include <cstring>
 #include <limits>
 
-#include "runtime/tiles.h"
 #include "runtime/rounds.h"
+#include "runtime/tiles.h"
 
 namespace lisse {
 namespace attention {
@@ -38,6 +38,22 @@ Range Sight::seen_by(Range rows) const {
   if (is_whole) return keys;
   return {*std::min_element(first + rows.begin, first + rows.end),
           *std::max_element(last + rows.begin, last + rows.end)};
+}
+
+void Upcoming::add(const Rows& rows) {
+  if (rows.count <= 0) return;
+  if (back_ - front_ == kRoom) ++front_;
+  queue_[back_++ % kRoom] = rows;
+}
+
+void Upcoming::fetch_some() {
+  constexpr int64_t kLineBytes = 64, kRowsAtOnce = 4;
+  if (front_ == back_) return;
+  Rows& rows = queue_[front_ % kRoom];
+  for (int64_t i = 0; i < kRowsAtOnce && rows.count > 0; ++i, --rows.count, rows.next += rows.stride) {
+    for (int64_t at = 0; at < rows.bytes; at += kLineBytes) __builtin_prefetch(rows.next + at, 0, 2);
+  }
+  if (rows.count == 0) ++front_;
 }
 
 void Carver::carve(const std::function<void(Carver&)>& take_all) {
@@ -198,6 +214,20 @@ auto Blocks<Real>::rows_of(AttentionRole role, const QueryBlock& block, Real* ro
 }
 
 template <class Real>
+void Blocks<Real>::expect(AttentionRole role, int64_t head, Range rows) const {
+  if (rows.is_empty()) return;
+  const int64_t bytes = is_narrow(role) ? sizeof(uint16_t) : sizeof(Real);
+  upcoming_.add({static_cast<const std::byte*>(input_address(role, head, rows.begin)), rows.size(),
+                 stride(role) * bytes, width(role) * bytes});
+}
+
+template <class Real>
+void Blocks<Real>::expect(AttentionRole role, Range queries) const {
+  const int64_t first = queries.begin % shape_.queries;
+  expect(role, queries.begin / shape_.queries, Range{first, first + queries.size()}.clipped({0, shape_.queries}));
+}
+
+template <class Real>
 void Blocks<Real>::load_column(AttentionRole role, const QueryBlock& block, Real* column) const {
   std::fill_n(column, kBlockQueries, 0);
   for (const QueryBlock::Run& run : block.runs) {
@@ -313,6 +343,7 @@ template <class Real>
 void Blocks<Real>::multiply(Lhs lhs, int64_t rows, Panels rhs, Range depth, Range panels, Real* out, int64_t out_stride,
                             bool accumulate) const {
   if (depth.is_empty()) return;
+  upcoming_.fetch_some();
   TileArguments tile{};
   tile.lhs = reinterpret_cast<const std::byte*>(lhs.data + depth.begin * lhs.depth_stride);
   tile.rows = rows;

@@ -53,6 +53,24 @@ struct Sight {
   Range seen_by(Range rows) const;
 };
 
+// Rows that a task will soon copy. A head's rows lie far apart, so the processor can't foresee them, and a copy would
+// spend most of its time waiting. They are fetched a few at a time instead, between the tiles that come before.
+class Upcoming {
+ public:
+  struct Rows {
+    const std::byte* next;
+    int64_t count, stride, bytes;
+  };
+
+  void add(const Rows& rows);
+  void fetch_some();
+
+ private:
+  static constexpr size_t kRoom = 8;
+  Rows queue_[kRoom] = {};
+  size_t front_ = 0, back_ = 0;
+};
+
 // Hands out a thread's scratch memory. A first walk with no memory counts the bytes.
 class Carver {
  public:
@@ -74,6 +92,7 @@ int64_t threads_for(double work);
 // Calls task(i) for each i, on the threads that `work` in all is worth, and looks for interrupts if that takes long.
 void run_tasks(int64_t tasks, double work, const std::function<void(int64_t)>& task);
 
+// It holds the rows that are upcoming, so each task works on a copy.
 template <class Real>
 class Blocks {
  public:
@@ -121,6 +140,9 @@ class Blocks {
   Rows rows_of(AttentionRole role, int64_t head, Range rows, Real* room, bool may_stay = true) const;
   // The same for a block's queries. Those past their length are zeros.
   Rows rows_of(AttentionRole role, const QueryBlock& block, Real* room) const;
+  void expect(AttentionRole role, int64_t head, Range rows) const;
+  // For queries that are numbered through all the heads.
+  void expect(AttentionRole role, Range queries) const;
   // One number for each query, and zeros up to kBlockQueries.
   void load_column(AttentionRole role, const QueryBlock& block, Real* column) const;
   // Writes rows of scratch memory, each times its factor if there are any.
@@ -175,6 +197,7 @@ class Blocks {
   void mean_of_values(int64_t head, Real* mean) const;
 
   std::byte* const* data_;
+  mutable Upcoming upcoming_;
 };
 
 template <class Real>

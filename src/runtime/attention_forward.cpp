@@ -31,7 +31,7 @@ class Forward : Blocks<Real> {
     pieces = ceil_divide(shape_.group * shape_.queries, queries);
     // The last queries of a causal head take longest, so they go first.
     run_tasks(groups * pieces, shape_.work(), [&](int64_t task) {
-      attend(this->queries_of_group(task / pieces).piece(pieces - 1 - task % pieces, queries));
+      Forward(*this).attend(this->queries_of_group(task / pieces).piece(pieces - 1 - task % pieces, queries));
     });
   }
 
@@ -79,7 +79,10 @@ class Forward : Blocks<Real> {
           key_rows = this->rows_of(kKey, head, keys, room.keys, /*may_stay=*/false);
           values =
               this->pack(this->rows_of(kValue, head, keys, room.rows), keys.size(), shape_.value_features, room.values);
+          const Range next = Range{keys.end, keys.end + kBlockKeys}.clipped(running[count - 1].block.keys);
+          for (const AttentionRole role : {kKey, kValue}) this->expect(role, head, next);
         }
+        if (keys.end >= running[i].block.keys.end) this->expect(kOutput, queries.piece(i, kBlockQueries));
         add_keys(running[i], keys, key_rows, values, sight, room);
       }
     }
@@ -130,16 +133,27 @@ class ByQuery : Blocks<Real> {
   void run() const {
     const int64_t groups = shape_.heads() / shape_.group, spans = ceil_divide(shape_.keys, kSpanKeys);
     const double work = shape_.work() * kCostOfMemory;
-    const int64_t size = rows() * (padded(kValue) + 2);
-    std::vector<Real> partials(spans > 1 ? groups * spans * size : 0);
-    run_tasks(groups * spans, work, [&](int64_t task) {
-      attend(task / spans, Range{0, shape_.keys}.piece(task % spans, kSpanKeys),
-             spans > 1 ? &partials[task * size] : nullptr);
+    // Where the rows of several heads lie side by side, a task takes them together, and reads each page just once.
+    int64_t bundles = groups;
+    if (this->stride(kKey) > shape_.features) {
+      const int64_t threads = threads_for(work);
+      bundles = ceil_divide(groups, kMostGroups);
+      while (bundles < groups && bundles * spans % threads != 0 && bundles * spans < 8 * threads) ++bundles;
+    }
+    const int64_t each = ceil_divide(groups, bundles);
+    std::vector<Real> partials(spans > 1 ? spans * groups * running_size() : 0);
+    const auto partial = [&](int64_t span, int64_t group) {
+      return &partials[(span * groups + group) * running_size()];
+    };
+    run_tasks(ceil_divide(groups, each) * spans, work, [&](int64_t task) {
+      const Range bundle = Range{0, groups}.piece(task / spans, each);
+      attend(bundle, Range{0, shape_.keys}.piece(task % spans, kSpanKeys),
+             spans > 1 ? partial(task % spans, bundle.begin) : nullptr);
     });
     if (spans == 1) return;
     run_tasks(groups, static_cast<double>(partials.size()) * kCostOfMemory, [&](int64_t group) {
-      const Running whole = running_at(&partials[group * spans * size]);
-      for (int64_t span = 1; span < spans; ++span) merge(whole, running_at(&partials[(group * spans + span) * size]));
+      const Running whole = running_at(partial(0, group));
+      for (int64_t span = 1; span < spans; ++span) merge(whole, running_at(partial(span, group)));
       this->finish(this->query_block(this->queries_of_group(group)), whole.sums, whole.peak, whole.total);
     });
   }
@@ -147,65 +161,85 @@ class ByQuery : Blocks<Real> {
  private:
   // Keys are added in steps that stay in the cache from one query to the next.
   static constexpr int64_t kStepKeys = 64, kSpanKeys = 16 * kStepKeys;
+  static constexpr int64_t kMostGroups = 16;
   // A multiply-add that waits for memory takes as long as so many in a tile.
   static constexpr double kCostOfMemory = 8;
 
   struct Running {
     Real *sums, *peak, *total;
   };
+  struct Group {
+    QueryBlock block;
+    Running running;
+    Real *queries, *scale;
+  };
 
   int64_t rows() const { return shape_.group * shape_.queries; }
+  int64_t running_size() const { return round_up(rows() * (padded(kValue) + 2), this->panel_); }
   Running running_at(Real* memory) const {
     Real* peak = memory + rows() * padded(kValue);
     return {memory, peak, peak + rows()};
   }
 
-  // Leaves the running sums in `partial`, or finishes them if that is null.
-  void attend(int64_t group, Range span, Real* partial) const {
-    Real *own = nullptr, *queries = nullptr, *scale = nullptr, *scores = nullptr, *bias = nullptr;
+  // Leaves the running sums in `partials`, or finishes them if that is null.
+  void attend(Range bundle, Range span, Real* partials) const {
+    Group groups[kMostGroups];
+    Real *sums = nullptr, *scores = nullptr, *bias = nullptr;
     Carver::carve([&](Carver& memory) {
-      own = memory.take<Real>(rows() * (padded(kValue) + 2));
-      queries = memory.take<Real>(rows() * padded(kQuery));
-      scale = memory.take<Real>(kBlockQueries);
+      sums = memory.take<Real>(bundle.size() * running_size());
       scores = memory.take<Real>(kStepKeys);
       bias = memory.take<Real>((rows() + 1) * kStepKeys);  // the last vector of a row may reach past it
+      for (int64_t i = 0; i < bundle.size(); ++i) {
+        groups[i].queries = memory.take<Real>(rows() * padded(kQuery));
+        groups[i].scale = memory.take<Real>(kBlockQueries);
+      }
     });
-    const Running running = running_at(partial != nullptr ? partial : own);
-    std::fill_n(running.sums, rows() * (padded(kValue) + 2), 0);
-    std::fill_n(running.peak, rows(), kNoPeak<Real>);
-    const QueryBlock block = this->query_block(this->queries_of_group(group));
-    const int64_t head = block.runs[0].head;
-    this->rows_of(kQuery, block, queries);
-    this->load_column(kScale, block, scale);
-
-    static constexpr Real kNoBias[kStepKeys] = {};
+    std::fill_n(sums, bundle.size() * running_size(), 0);
+    for (int64_t i = 0; i < bundle.size(); ++i) {
+      Group& group = groups[i];
+      group.block = this->query_block(this->queries_of_group(bundle.begin + i));
+      group.running = running_at(sums + i * running_size());
+      std::fill_n(group.running.peak, rows(), kNoPeak<Real>);
+      this->rows_of(kQuery, group.block, group.queries);
+      this->load_column(kScale, group.block, group.scale);
+    }
     Sight sight;
     for (int64_t first = span.begin; first < span.end; first += kStepKeys) {
       const Range keys = span.clipped({first, first + kStepKeys});
-      if (!this->look(block, keys, sight)) continue;
-      if (this->needs_bias(sight)) this->load_bias(block, keys, sight, bias, kStepKeys);
-      for (int64_t row = 0; row < rows(); ++row) {
-        const int64_t skipped = sight.first[row];
-        if (skipped >= sight.last[row]) continue;
-        const QueryArguments arguments{.query = queries + row * padded(kQuery),
-                                       .keys = this->input_address(kKey, head, first + skipped),
-                                       .values = this->input_address(kValue, head, first + skipped),
-                                       .count = sight.last[row] - skipped,
-                                       .key_stride = this->stride(kKey),
-                                       .value_stride = this->stride(kValue),
-                                       .features = shape_.features,
-                                       .value_features = shape_.value_features,
-                                       .scale = scale + row,
-                                       .bias = this->needs_bias(sight) ? bias + row * kStepKeys + skipped : kNoBias,
-                                       .scores = scores,
-                                       .peak = running.peak + row,
-                                       .total = running.total + row,
-                                       .sums = running.sums + row * padded(kValue),
-                                       .prefetch = row == 0 ? 1 : 0};
-        this->template code<QueryFunction>(AttentionCode::kQuery)(&arguments);
+      for (int64_t i = 0; i < bundle.size(); ++i) {
+        if (this->look(groups[i].block, keys, sight)) add_keys(groups[i], keys, sight, scores, bias);
       }
     }
-    if (partial == nullptr) this->finish(block, running.sums, running.peak, running.total);
+    if (partials != nullptr) std::copy_n(sums, bundle.size() * running_size(), partials);
+    for (int64_t i = 0; partials == nullptr && i < bundle.size(); ++i) {
+      this->finish(groups[i].block, groups[i].running.sums, groups[i].running.peak, groups[i].running.total);
+    }
+  }
+
+  void add_keys(const Group& group, Range keys, const Sight& sight, Real* scores, Real* bias) const {
+    static constexpr Real kNoBias[kStepKeys] = {};
+    const int64_t head = group.block.runs[0].head;
+    if (this->needs_bias(sight)) this->load_bias(group.block, keys, sight, bias, kStepKeys);
+    for (int64_t row = 0; row < rows(); ++row) {
+      const int64_t skipped = sight.first[row];
+      if (skipped >= sight.last[row]) continue;
+      const QueryArguments arguments{.query = group.queries + row * padded(kQuery),
+                                     .keys = this->input_address(kKey, head, keys.begin + skipped),
+                                     .values = this->input_address(kValue, head, keys.begin + skipped),
+                                     .count = sight.last[row] - skipped,
+                                     .key_stride = this->stride(kKey),
+                                     .value_stride = this->stride(kValue),
+                                     .features = shape_.features,
+                                     .value_features = shape_.value_features,
+                                     .scale = group.scale + row,
+                                     .bias = this->needs_bias(sight) ? bias + row * kStepKeys + skipped : kNoBias,
+                                     .scores = scores,
+                                     .peak = group.running.peak + row,
+                                     .total = group.running.total + row,
+                                     .sums = group.running.sums + row * padded(kValue),
+                                     .prefetch = row == 0 ? 1 : 0};
+      this->template code<QueryFunction>(AttentionCode::kQuery)(&arguments);
+    }
   }
 
   void merge(const Running& into, const Running& other) const {

@@ -12,6 +12,7 @@ namespace {
 
 using Values = Emitter::Values;
 
+constexpr int kLineBytes = 64;
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 int lanes_of(const Target& target, DType dtype) { return target.vector_bytes / static_cast<int>(itemsize(dtype)); }
@@ -51,6 +52,12 @@ void emit_scale_rows(Emitter& emitter, DType from, DType dtype) {
   emitter.loop(0, field(&A::rows), 1, [&](const Value& row) {
     const Pointer source = field(&A::source, from) + row * field(&A::source_stride);
     const Pointer target = field(&A::target, dtype) + row * field(&A::target_stride);
+    constexpr int kRowsAhead = 8;
+    emitter.loop(0, select(row + kRowsAhead < field(&A::rows), width, 0),
+                 kLineBytes / static_cast<int64_t>(itemsize(dtype)), [&](const Value& i) {
+                   (source + (field(&A::source_stride) * kRowsAhead + i)).prefetch();
+                   (target + (field(&A::target_stride) * kRowsAhead + i)).prefetch();
+                 });
     const Value factor = (field(&A::factors, dtype) + row * field(&A::factor_stride)).load();
     const auto move = [&](const Term& begin, const Value& end, int step) {
       const Value factors = splat(factor, step);
@@ -150,8 +157,9 @@ class PanelEmitter {
     const Value bias_stride = field_(&A::bias_stride);
     return [=, this](const Value& key) {
       const Value position = splat(convert(key, int32), width_), bias = (biases + key * bias_stride).load(width_);
-      const Value seen = (position >= first) & (position < last) & (bias != kHidden);
-      return select(seen, row(scores_, key).load(width_) * scale_ + bias, kHidden);
+      // Conditions that span several registers are slow to combine, so each selects by itself.
+      const Value own = select(position < first, kHidden, select(position < last, bias, kHidden));
+      return select(own == kHidden, kHidden, row(scores_, key).load(width_) * scale_ + bias);
     };
   }
 
@@ -258,7 +266,7 @@ class QueryEmitter {
  private:
   // Asks for the values of these keys, and for keys that are further on, so that two streams from memory stay busy.
   void prefetch(const Value& first) const {
-    constexpr int kKeysAhead = 32, kLineBytes = 64;
+    constexpr int kKeysAhead = 32;
     const auto line = static_cast<int64_t>(kLineBytes / itemsize(keys_.dtype));
     emitter_.loop(first, first + lanes_, 1, [&](const Value& key) {
       const Pointer later_key = keys_ + (key + kKeysAhead) * key_stride_, value = values_ + key * value_stride_;
@@ -311,7 +319,7 @@ class QueryEmitter {
 
 // A tile is narrower than a matrix product's where that is wider than the usual head.
 AttentionBlocking choose_blocking(const AttentionShape& shape) {
-  constexpr int64_t kMostSingleQueries = 6;
+  constexpr int64_t kMostSingleQueries = 8;
   const Target& target = host_target();
   const int64_t lanes = lanes_of(target, shape.working_dtype());
   const int64_t vectors = target.vector_registers > 16 && target.vector_bytes == 16 ? 4 : 2;
