@@ -6,6 +6,7 @@
 #   make test         run the C++ and Python tests
 #   make test-peers   compare with JAX, Equinox, Optax and others, in a virtual environment of their own
 #   make sanitize     run the C++ tests under AddressSanitizer and UBSan, in a build of their own
+#   make sanitize-threads  the same under ThreadSanitizer
 #   make fuzz         fuzz the file readers for a minute; needs clang-19 and libclang-rt-19-dev
 #   make lint         check format, lint, types and the order of the folders
 #   make format       format the sources
@@ -24,7 +25,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test test-peers sanitize fuzz lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test test-peers sanitize sanitize-threads fuzz lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -58,6 +59,14 @@ fuzz: build/build.ninja
 	cmake --build build --target lisse
 	tools/fuzz.sh
 
+# Some tests start threads after a fork, and some ask for impossible sizes.
+sanitize-threads: | build-tools
+	cmake -B build-sanitize-threads -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize \
+	  -DLISSE_BUILD_EXAMPLES=OFF -DCMAKE_CXX_FLAGS="-fsanitize=thread -g1"
+	cmake --build build-sanitize-threads --target lisse_tests
+	TSAN_OPTIONS="halt_on_error=1 die_after_fork=0 allocator_may_return_null=1" \
+	  build-sanitize-threads/tests/cpp/lisse_tests --gtest_brief=1
+
 lint: all
 	$(call need,git,git)
 	$(call need,clang-format-19,clang-format-19)
@@ -77,7 +86,7 @@ format: venv
 	.venv/bin/python -m ruff format
 
 clean:
-	rm -rf build build-pip build-sanitize
+	rm -rf build build-pip build-sanitize build-sanitize-threads
 
 build-tools:
 	$(call need,$(firstword $(CXX)),g++)

@@ -20,6 +20,8 @@ target_link_options(lisse PRIVATE -Wl,-Bsymbolic-functions)
 set(builders ${sources})
 list(FILTER builders EXCLUDE REGEX "/src/(base|runtime|jit|io)/[a-z_]+.cpp$")
 list(FILTER builders EXCLUDE REGEX "/(ir/(array|trace|primitive)|primitives/(arithmetic|sort)|lapack|fft/rows).cpp$")
+# And these are on the path of every new shape.
+list(FILTER builders EXCLUDE REGEX "/(ir/(graph|stage|dim_rule)|loops/(builder|affine|kernel)|simplify/(rewrite|cleanup)).cpp$")
 set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 # Else every complex product in a Fourier transform is checked for a NaN that might have been an infinity.
 set_source_files_properties(fft/rows.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)

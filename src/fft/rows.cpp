@@ -4,7 +4,7 @@
 #include <kissfft/kissfft.hh>
 #include <numbers>
 
-#include "jit/bounded_cache.h"
+#include "base/bounded_cache.h"
 #include "runtime/thread_pool.h"
 
 namespace lisse {

@@ -2,11 +2,11 @@
 
 #include <array>
 
+#include "base/bounded_cache.h"
 #include "base/hash.h"
 #include "compiler/compile.h"
 #include "ir/sharded.h"
 #include "ir/stage.h"
-#include "jit/bounded_cache.h"
 #include "jit/fused.h"
 #include "jit/graph_cache.h"
 #include "jit/run.h"
@@ -42,7 +42,7 @@ GraphPtr graph_of(const Primitive& op, Inputs in) {
 }
 
 Arrays run_by_structure(const GraphPtr& graph, Inputs arguments, std::string_view name) {
-  static GraphCache& graphs = *new GraphCache(kCachedGraphs);
+  static GraphCache& graphs = *new GraphCache(kCachedGraphs, GraphCache::Owner::kProcess);
   return graphs.run(graph, arguments, {}, name);
 }
 

@@ -3,14 +3,16 @@
 
 #include <string_view>
 
+#include "base/bounded_cache.h"
 #include "ir/graph.h"
-#include "jit/bounded_cache.h"
 
 namespace lisse {
 
 class GraphCache {
  public:
-  explicit GraphCache(size_t capacity) : graphs_(capacity) {}
+  // One that belongs to the process doesn't keep the user's callbacks and large arrays alive.
+  enum class Owner : uint8_t { kFunction, kProcess };
+  GraphCache(size_t capacity, Owner owner) : graphs_(capacity), owner_(owner) {}
 
   // Runs the compiled code of `graph`, or that of an earlier graph with the same structure.
   Arrays run(const GraphPtr& graph, Inputs arguments, const Mask& donated, std::string_view name);
@@ -18,6 +20,7 @@ class GraphCache {
 
  private:
   BoundedCache graphs_;
+  Owner owner_;
 };
 
 }  // namespace lisse

@@ -12,6 +12,7 @@
 #include "jit/sharded_run.h"
 #include "lisse/flat.h"
 #include "transforms/call.h"
+#include "transforms/graph_weight.h"
 #include "transforms/masks.h"
 
 namespace lisse::flat {
@@ -98,7 +99,7 @@ struct JitCache::State {
 
   void keep(size_t hash, const std::shared_ptr<TracedCall>& traced) {
     traced->number = ++traces;
-    calls.insert(hash, traced);
+    calls.insert(hash, traced, traced->graph != nullptr ? cache_weight(*traced->graph) : 1);
   }
 
   // Compares the call with the most similar of those that are kept, and of several such with the latest.
@@ -130,7 +131,7 @@ struct JitCache::State {
   std::string name;
   Options options;
   BoundedCache calls{kCachedTraces};
-  GraphCache segments{kCachedSegments};
+  GraphCache segments{kCachedSegments, GraphCache::Owner::kFunction};
   std::atomic<uint64_t> traces{0};
 };
 

@@ -148,15 +148,19 @@ Expr LoopBuilder::intern(ExprNode node, std::optional<Range> range) {
       static_cast<size_t>(node.kind) | static_cast<size_t>(node.op) << 8 | static_cast<size_t>(node.slot) << 16;
   for (const ExprId operand : node.operands) hash = hash_combine(hash, operand);
   for (const int64_t number : node.numbers) hash = hash_combine(hash, number);
-  for (auto [known, end] = by_hash_.equal_range(hash); known != end; ++known) {
-    if (nodes_[known->second] == node) return {this, known->second};
-  }
+  const ExprId known = by_hash_.find(hash, [&](ExprId id) { return nodes_[id] == node; });
+  if (known != IdTable::kNone) return {this, known};
   const Expr made = append(std::move(node), range);
-  by_hash_.emplace(hash, made.id);
+  by_hash_.insert(hash, made.id);
   return made;
 }
 
 Expr LoopBuilder::append(ExprNode node, std::optional<Range> range) {
+  if (nodes_.empty()) {
+    constexpr size_t kUsualNodes = 64;
+    nodes_.reserve(kUsualNodes);
+    ranges_.reserve(kUsualNodes);
+  }
   nodes_.push_back(std::move(node));
   ranges_.push_back(range);
   return {this, static_cast<ExprId>(nodes_.size() - 1)};

@@ -3,8 +3,8 @@
 
 #include <functional>
 #include <optional>
-#include <unordered_map>
 
+#include "base/id_table.h"
 #include "loops/expr.h"
 
 namespace lisse {
@@ -102,7 +102,7 @@ class LoopBuilder {
 
   std::vector<ExprNode> nodes_;
   std::vector<std::optional<Range>> ranges_;  // of integer expressions, where one is known
-  std::unordered_multimap<size_t, ExprId> by_hash_;
+  IdTable by_hash_;
   Expr guard_;
 };
 

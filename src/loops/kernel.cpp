@@ -137,6 +137,7 @@ bool Kernel::can_overwrite(int input, int output) const {
 
 void keep_needed(const std::vector<ExprNode>& built, Kernel& kernel) {
   ExprCopier copier(built, kernel.exprs);
+  kernel.exprs.reserve(built.size());
   for (Store& store : kernel.stores) {
     for (ExprId* id : {&store.value, &store.offset, &store.guard}) *id = copier.copy(*id);
   }

@@ -205,6 +205,17 @@ ElementType Elementwise::element(Types in) const {
   return op() == kComplex ? ElementType{complex_dtype(element.dtype), element.weak} : element;
 }
 
+// Most nodes are elementwise, and most of those have operands of one shape, or scalars, which needs no DimRule.
+std::vector<ArrayType> Elementwise::infer(Types in) const {
+  const Shape* shape = &in[0].shape;
+  for (const ArrayType& operand : in.from(1)) {
+    if (shape->empty()) shape = &operand.shape;
+    if (!operand.shape.empty() && operand.shape != *shape) return Primitive::infer(in);
+  }
+  const ElementType result = element(in);
+  return {{result.dtype, *shape, result.weak}};
+}
+
 Array Elementwise::tangent(Inputs primals, Inputs tangents, const Array& result) const {
   if (row_.slope == nullptr) return {};
   const Array &x = primals[0], &y = primals[primals.size() > 1 ? 1 : 0];

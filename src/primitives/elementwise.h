@@ -18,6 +18,7 @@ class Elementwise final : public Primitive {
   std::string_view name() const override { return name_of(op()); }
   DimRule dims(Types in) const override { return DimRule::broadcasting(in, name()); }
   ElementType element(Types in) const override;
+  std::vector<ArrayType> infer(Types in) const override;
   Array tangent(Inputs primals, Inputs tangents, const Array& result) const override;
   Arrays transpose(Inputs cotangents, Inputs known, Types in) const override;
   std::optional<Batched> batch(Inputs in, const Mask& mapped, Dim size) const override;

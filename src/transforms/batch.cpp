@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/bounded_cache.h"
 #include "ir/stage.h"
 #include "primitives/rules.h"
+#include "transforms/graph_weight.h"
 #include "transforms/masks.h"
 
 namespace lisse {
@@ -19,6 +21,12 @@ class BatchTracer final : public Tracer {
   BatchTracer(Trace& trace, const Array& batch) : Tracer(example_type(batch.type()), trace), batch(batch) {}
 
   const Array batch;
+};
+
+// A graph's batched forms that differ only in the size of the batch, of which a program may meet any number.
+struct BatchSizes {
+  static constexpr size_t kCached = 256;
+  mutable BoundedCache graphs{kCached};
 };
 
 thread_local const std::string* rule_axis = nullptr;
@@ -111,23 +119,25 @@ Batched run_batched(const flat::Function& f, const Batched& arguments, Dim size,
 
 std::shared_ptr<const BatchedGraph> batch_graph(const Graph& graph, const Mask& mapped_inputs, Dim size,
                                                 const Mask& forced) {
-  const std::string key =
-      "vmap " + to_string(size) + to_string(mapped_inputs) + to_string(forced) + " " + axis_of_rule();
-  return graph.derived<BatchedGraph>(key, [&] {
-    std::vector<ArrayType> types = graph.types(graph.inputs());
-    for (size_t i = 0; i < types.size(); ++i) {
-      if (mapped_inputs[i]) types[i].shape = with_leading(size, types[i].shape);
-    }
-    BatchedGraph result;
-    const auto batched = [&](const Arrays& arguments) {
-      const auto f = [&](const Arrays& x) { return evaluate(graph, x); };
-      Batched out = map_also(run_batched(f, {arguments, mapped_inputs}, size), forced, size);
-      result.mapped_outputs = out.mapped;
-      return out.values;
-    };
-    result.graph = stage_closed(batched, types);
-    return result;
-  });
+  const std::string key = "vmap" + to_string(mapped_inputs) + to_string(forced) + " " + axis_of_rule();
+  BoundedCache& sizes = graph.derived<BatchSizes>(key, [] { return BatchSizes(); })->graphs;
+  // Equal hashes are equal sizes.
+  if (auto found = sizes.find<BatchedGraph>(size.hash(), [](const BatchedGraph&) { return true; })) return found;
+
+  std::vector<ArrayType> types = graph.types(graph.inputs());
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (mapped_inputs[i]) types[i].shape = with_leading(size, types[i].shape);
+  }
+  auto result = std::make_shared<BatchedGraph>();
+  const auto batched = [&](const Arrays& arguments) {
+    const auto f = [&](const Arrays& x) { return evaluate(graph, x); };
+    Batched out = map_also(run_batched(f, {arguments, mapped_inputs}, size), forced, size);
+    result->mapped_outputs = out.mapped;
+    return out.values;
+  };
+  result->graph = stage_closed(batched, types);
+  sizes.insert(size.hash(), result, cache_weight(*result->graph));
+  return result;
 }
 
 Batched map_also(Batched batched, const Mask& wanted, Dim size) {

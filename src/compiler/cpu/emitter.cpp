@@ -1,6 +1,7 @@
 #include "compiler/cpu/emitter.h"
 
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 
@@ -78,8 +79,12 @@ Emitter::Values Emitter::loop(const Term& begin, const Value& end, int64_t step,
     LLVMPositionBuilderAtEnd(builder_, top);
     const Value i = join({first}, before)[0];
     const Values current = join(carried, before);
+    LLVMBasicBlockRef outer_entry = std::exchange(loop_entry_, before);
     const Values next = body(i, current);
-    const Value stepped = i + step, again = stepped < end;
+    loop_entry_ = outer_entry;
+    Value stepped = i + step;
+    if (hides_counters_) stepped.ref = LLVMBuildFreeze(builder_, stepped.ref, "");
+    const Value again = stepped < end;
     add_incoming({i}, {stepped});
     add_incoming(current, next);
     LLVMBasicBlockRef after = new_block();
@@ -95,6 +100,14 @@ void Emitter::loop(const Term& begin, const Value& end, int64_t step, const std:
     body(i);
     return none;
   });
+}
+
+Pointer Emitter::ahead_of_loop(const std::function<Pointer()>& address) {
+  LLVMBasicBlockRef current = LLVMGetInsertBlock(builder_);
+  LLVMPositionBuilderBefore(builder_, LLVMGetBasicBlockTerminator(loop_entry_));
+  const Pointer result = address();
+  LLVMPositionBuilderAtEnd(builder_, current);
+  return result;
 }
 
 Emitter::Values Emitter::branch(const Value& condition, const std::function<Values()>& then, const Values& otherwise,

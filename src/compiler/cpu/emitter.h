@@ -131,6 +131,11 @@ class Emitter {
   Values loop(const Term& begin, const Value& end, int64_t step, const Values& carried,
               const std::function<Values(const Value& i, const Values& carried)>& body);
   void loop(const Term& begin, const Value& end, int64_t step, const std::function<void(const Value& i)>& body);
+  // Keeps LLVM from analysing the counters of later loops, which takes a third of its time. Suits code whose
+  // addresses are already a fixed pointer plus the counter.
+  void hide_loop_counters() { hides_counters_ = true; }
+  // Computes an address before the innermost `loop` begins. LLVM won't move it there when registers are scarce.
+  Pointer ahead_of_loop(const std::function<Pointer()>& address);
   // condition ? then() : otherwise.
   enum class Odds : uint8_t { kEven, kRare };
   Values branch(const Value& condition, const std::function<Values()>& then, const Values& otherwise,
@@ -152,6 +157,8 @@ class Emitter {
   LLVMModuleRef module_;
   LLVMBuilderRef builder_;
   LLVMValueRef function_;
+  bool hides_counters_ = false;
+  LLVMBasicBlockRef loop_entry_ = nullptr;
 };
 
 }  // namespace lisse::cpu

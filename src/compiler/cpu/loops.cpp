@@ -39,6 +39,7 @@ class LoopEmitter {
         indices_(kernel.extents.size()) {}
 
   void run() {
+    emitter_.hide_loop_counters();
     read_arguments();
     emit_outer(kTaskLevel, 0);
     for_each_accumulator([&](const Store& store, const Pointer& cell) {
@@ -107,10 +108,13 @@ class LoopEmitter {
   }
 
   Pointer scratch_cell(size_t array, DType dtype) const {
-    Value offset = indices_[kernel_.row_axes] - column_begin_;
-    for (int axis = kernel_.row_axes + 1; axis < axes(); ++axis)
-      offset = offset * scratch_extent(axis) + indices_[axis];
-    return scratch_[array].as(dtype) + offset;
+    const auto line = [&] {
+      Value start = emitter_.constant(0) - column_begin_;
+      for (int axis = kernel_.row_axes + 1; axis < axes(); ++axis)
+        start = (start + indices_[axis - 1]) * scratch_extent(axis);
+      return scratch_[array].as(dtype) + start;
+    };
+    return emitter_.ahead_of_loop(line) + indices_.back();
   }
 
   Pointer saved_cell(ExprId id) const {
@@ -199,14 +203,21 @@ class LoopEmitter {
     constexpr int kLineBytes = 64, kBytesAhead = 2048;
     const auto bytes = static_cast<int>(itemsize(stream.dtype));
     const bool by_rows = schedule_.sweeps.size() > 1;
-    Value at = emitter_.constant(by_rows ? 1 : kBytesAhead / bytes);
-    for (int axis = kernel_.row_axes; by_rows && axis < axes(); ++axis) at = at * extents_[axis];
-    at = at + numbers_[stream.offset].back();
     const ExprNode& sum = kernel_.exprs[stream.offset];
-    for (size_t i = 0; i < sum.operands.size(); ++i)
-      at = at + scaled(stream.offset, i, indices_[kernel_.exprs[sum.operands[i]].slot]);
-    for (int byte = 0; byte < step_.lanes * bytes; byte += kLineBytes)
-      (buffer(stream.buffer, stream.dtype) + at + byte / bytes).prefetch();
+    const auto add_terms = [&](Pointer at, bool along_last_axis) {
+      for (size_t i = 0; i < sum.operands.size(); ++i) {
+        const int axis = kernel_.exprs[sum.operands[i]].slot;
+        if ((axis == axes() - 1) == along_last_axis) at = at + scaled(stream.offset, i, indices_[axis]);
+      }
+      return at;
+    };
+    const Pointer line = emitter_.ahead_of_loop([&] {
+      Value ahead = emitter_.constant(by_rows ? 1 : kBytesAhead / bytes);
+      for (int axis = kernel_.row_axes; by_rows && axis < axes(); ++axis) ahead = ahead * extents_[axis];
+      return add_terms(buffer(stream.buffer, stream.dtype) + ahead + numbers_[stream.offset].back(), false);
+    });
+    const Pointer at = add_terms(line, true);
+    for (int byte = 0; byte < step_.lanes * bytes; byte += kLineBytes) (at + byte / bytes).prefetch();
   }
 
   void emit_stores() {
@@ -348,6 +359,10 @@ class LoopEmitter {
 
   Value first_lane(ExprId contiguous) const { return sums_[contiguous] + indices_.back(); }
 
+  Pointer first_address(const Pointer& base, ExprId contiguous) const {
+    return emitter_.ahead_of_loop([&] { return base + sums_[contiguous]; }) + indices_.back();
+  }
+
   // The lanes that are inside the row and pass the guard. Null if that is all of them.
   Value active_lanes(ExprId guard, int lanes) const {
     const Value inside = lanes == 1 ? Value() : step_.mask;
@@ -359,7 +374,7 @@ class LoopEmitter {
     const ExprId offset = node.operands[0];
     const Pointer base = buffer(node.slot, node.dtype);
     const Value mask = active_lanes(node.operands.size() > 1 ? node.operands[1] : kNoExpr, lanes);
-    if (is_contiguous(offset)) return (base + first_lane(offset)).load(lanes, mask);
+    if (is_contiguous(offset)) return first_address(base, offset).load(lanes, mask);
     if (is_vector(offset)) return (base + values_[offset]).gather(lanes, mask);
     return splat((base + values_[offset]).load(1, mask.is_null() ? mask : any_lane(mask)), lanes);
   }
@@ -369,7 +384,7 @@ class LoopEmitter {
     const Value mask = active_lanes(store.guard, value.lanes);
     if (is_vector(store.offset) && !is_contiguous(store.offset))
       return (base + values_[store.offset]).scatter(value, mask);
-    (base + (is_vector(store.offset) ? first_lane(store.offset) : values_[store.offset])).store(value, mask);
+    (is_vector(store.offset) ? first_address(base, store.offset) : base + values_[store.offset]).store(value, mask);
   }
 
   Emitter& emitter_;

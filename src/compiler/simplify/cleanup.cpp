@@ -1,9 +1,9 @@
 // The passes that only drop or splice nodes.
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "base/hash.h"
+#include "base/id_table.h"
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/rewrite.h"
 #include "transforms/call.h"
@@ -27,7 +27,9 @@ class GraphCopier {
   }
 
   void keep(const Node& node) {
-    replace(node, copy_.add_node(node.op, inputs_of(node), source_.types(node.outputs), node.where));
+    // A node's results are numbered in a row.
+    const Types types = node.outputs.empty() ? Types() : Types(&source_.type(node.outputs[0]), node.outputs.size());
+    replace(node, copy_.add_node(node.op, inputs_of(node), types, node.where));
   }
 
   void replace(const Node& node, const Node& copied) {
@@ -63,21 +65,19 @@ GraphPtr inline_calls(const GraphPtr& graph) {
 GraphPtr merge_common_nodes(const GraphPtr& graph) {
   if (graph->nodes().size() < 2) return graph;
   GraphCopier copier(*graph);
-  std::unordered_multimap<size_t, size_t> seen;
+  IdTable seen;
   for (const Node& node : graph->nodes()) {
     const ValueIds inputs = copier.inputs_of(node);
     size_t hash = node.op->hash();
     for (const ValueId input : inputs) hash = hash_combine(hash, input);
     const std::vector<Node>& kept = copier.copy().nodes();
-    const auto [first, last] = seen.equal_range(hash);
-    const auto twin = std::find_if(first, last, [&](const auto& entry) {
-      return kept[entry.second].inputs == inputs && kept[entry.second].op->equals(*node.op);
-    });
-    if (twin != last) {
-      copier.replace(node, kept[twin->second]);
+    const int32_t twin =
+        seen.find(hash, [&](int32_t id) { return kept[id].inputs == inputs && kept[id].op->equals(*node.op); });
+    if (twin != IdTable::kNone) {
+      copier.replace(node, kept[twin]);
       continue;
     }
-    if (!node.op->has_effect()) seen.emplace(hash, kept.size());
+    if (!node.op->has_effect()) seen.insert(hash, static_cast<int32_t>(kept.size()));
     copier.keep(node);
   }
   return copier.finish();

@@ -1,5 +1,6 @@
 #include "compiler/simplify/rewrite.h"
 
+#include "ir/constant.h"
 #include "primitives/elementwise.h"
 
 namespace lisse {
@@ -18,19 +19,22 @@ GraphPtr Rewriter::replay(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     for (const ValueId input : node.inputs) ++uses[input];
   }
-  Arrays values(graph.value_count());
-  const auto values_at = [&](Span<ValueId> ids) {
-    Arrays found;
-    found.reserve(ids.size());
+  Arrays values(graph.value_count()), found;
+  const auto values_at = [&](Span<ValueId> ids) -> Inputs {
+    found.clear();
     for (const ValueId id : ids) found.push_back(values[id]);
     return found;
   };
   for (const ValueId input : graph.inputs()) values[input] = new_input(graph.type(input));
   for (const Node& node : graph.nodes()) {
-    const Arrays results = evaluate(node, values_at(node.inputs));
+    if (node.op->lowering() == Lowering::kConstant) {
+      values[node.outputs[0]] = *constant_of(graph, node.outputs[0]);
+      continue;
+    }
+    Arrays results = evaluate(node, values_at(node.inputs));
     for (size_t i = 0; i < results.size(); ++i) {
-      values[node.outputs[i]] = results[i];
       if (uses[node.outputs[i]] > 1) shared_.insert(results[i].state());
+      values[node.outputs[i]] = std::move(results[i]);
     }
   }
   return finish(values_at(graph.outputs())).graph;

@@ -12,7 +12,7 @@ class BoundedCache {
  public:
   using Entry = std::shared_ptr<const void>;
 
-  // Holds at least the last `capacity` hashes used, and at most twice as many.
+  // Holds at least the entries used last whose weights add up to `capacity`, and at most about twice as much.
   explicit BoundedCache(size_t capacity) : capacity_(capacity) {}
 
   // The T with this hash that `matches`, or null.
@@ -23,7 +23,8 @@ class BoundedCache {
     }
     return nullptr;
   }
-  void insert(size_t hash, Entry entry);
+  // No entry counts for more than a small part of the capacity, so that several of any weight fit.
+  void insert(size_t hash, Entry entry, size_t weight = 1);
 
   void visit(const std::function<void(const void* entry)>& visitor) const;
   void clear();
@@ -34,15 +35,16 @@ class BoundedCache {
   struct Link {
     Entry entry;
     Chain next;
-    size_t length;
+    size_t length, weight;  // of the chain from here on
   };
   using Table = std::unordered_map<size_t, Chain>;
 
   Chain chain(size_t hash);
-  // Moves an old chain among the recent ones. Needs the lock.
-  Chain* promote(size_t hash);
+  // Puts a chain among the recent ones. If those were full, they become the old ones, and the old ones are returned.
+  // Needs the lock.
+  Table make_recent(size_t hash, Chain chain);
 
-  size_t capacity_;
+  size_t capacity_, recent_weight_ = 0;
   Table recent_, old_;
 };
 
