@@ -10,3 +10,10 @@ add_test(NAME custom_operation COMMAND custom_operation)
 string(CONCAT expected "W: 0.0000 1.0000\nW': 1.0000 0.1839\nW'': -2.0000 -0.0508\n"
        "echo: 1.0000 0.5000 0.2500 0.0000 4.0000 2.0000\ngradient: 1.7500 1.5000 1.0000 1.7500 1.5000 1.0000\n")
 set_tests_properties(custom_operation PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
+
+# Their time is spent in generated code, and unoptimised they build several times faster.
+foreach(name cnn gpt)
+  add_executable(${name} ${name}.cpp)
+  target_compile_options(${name} PRIVATE -Wall -Wextra -O0)
+  target_link_libraries(${name} PRIVATE lisse::lisse)
+endforeach()

@@ -1,11 +1,10 @@
 // Trains a classifier of clothes: fashion_mnist [FOLDER]. fashion_mnist.py does the same, and prints the same losses.
-// The data is Fashion-MNIST, by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando SE, MIT licence).
 #include <lisse/lisse.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 
+#include "fashion_data.h"
 #include "progress.h"
 
 using namespace lisse;
@@ -29,25 +28,8 @@ struct Mlp {
   LISSE_FIELDS(hidden, output);
 
   // The scores of the classes, for one image.
-  Array operator()(const Array& pixels) const { return output(nn::relu(hidden(pixels / 255.0 - 0.3))); }
+  Array operator()(const Array& pixels) const { return output(nn::relu(hidden(ravel(pixels) / 255.0 - 0.3))); }
 };
-
-struct Data {
-  Array images, labels;
-  LISSE_FIELDS(images, labels);
-};
-
-static Data load(const std::string& prefix) {
-  const auto read = [](const std::string& path) {
-    return io::read_idx(access(path.c_str(), F_OK) == 0 ? path : path + ".gz");
-  };
-  const Array images = read(prefix + "-images-idx3-ubyte"), labels = read(prefix + "-labels-idx1-ubyte");
-  if (images.ndim() != 3 || images.size() == 0 || labels.shape() != Shape{images.dim(0)}) {
-    throw ValueError(prefix + "-* must hold images and a label for each, not " + to_string(images.type()) + " and " +
-                     to_string(labels.type()));
-  }
-  return {reshape(images, {images.dim(0), -1}), astype(labels, int32)};
-}
 
 static Array loss_of(const Mlp& model, const Array& images, const Array& labels) {
   const Array log_probabilities = nn::log_softmax(vmap(model)(images));
@@ -66,13 +48,13 @@ static Array accuracy(const Mlp& model, const Data& data) {
 }
 
 int main(int argc, char** argv) try {
-  const std::string folder = argc > 1 ? argv[1] : "/usr/share/datasets/fashion-mnist";
-  const Data train = load(folder + "/train"), test = load(folder + "/t10k");
+  const std::string folder = argc > 1 ? argv[1] : kDataFolder;
+  const Data train = read_data(folder + "/train"), test = read_data(folder + "/t10k");
   const int64_t count = train.images.dim(0).value(), batch_size = std::min(kBatchSize, count);
   const int64_t batches = count / batch_size;
 
   const auto [hidden_key, output_key, order_key] = random::split<3>(random::key(0));
-  Mlp model{Layer::init(hidden_key, train.images.dim(1), kHidden), Layer::init(output_key, kHidden, kClasses)};
+  Mlp model{Layer::init(hidden_key, train.images[0].size(), kHidden), Layer::init(output_key, kHidden, kClasses)};
   Mlp velocity = tree::map([](const Array& w) { return zeros_like(w); }, model);
   const auto step = jit(update, {.donate_argnums = {0, 1}});
 

@@ -1,17 +1,14 @@
-"""Trains a classifier of clothes: fashion_mnist.py [FOLDER]. fashion_mnist.cpp prints the same losses.
+"""Trains a classifier of clothes: fashion_mnist.py [FOLDER]. fashion_mnist.cpp prints the same losses."""
 
-The data is Fashion-MNIST, by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando SE, MIT licence).
-"""
-
-import os
 import sys
 from typing import NamedTuple
 
+from fashion_data import DATA_FOLDER, Data, read_data
 from progress import show_progress
 
 import lisse
 import lisse.numpy as jnp
-from lisse import Array, io, nn, random, tree
+from lisse import Array, nn, random, tree
 
 EPOCHS = 12
 BATCH_SIZE, HIDDEN, CLASSES = 128, 256, 10
@@ -36,22 +33,7 @@ class Mlp(NamedTuple):
 
     def __call__(self, pixels: Array) -> Array:
         """The scores of the classes, for one image."""
-        return self.output(nn.relu(self.hidden(pixels / 255.0 - 0.3)))
-
-
-class Data(NamedTuple):
-    images: Array
-    labels: Array
-
-
-def load(prefix: str) -> Data:
-    def read(path: str) -> Array:
-        return io.read_idx(path if os.path.exists(path) else path + ".gz")
-
-    images, labels = read(prefix + "-images-idx3-ubyte"), read(prefix + "-labels-idx1-ubyte")
-    if images.ndim != 3 or images.size == 0 or labels.shape != images.shape[:1]:
-        raise ValueError(f"{prefix}-* must hold images and a label for each, not {images.shape} and {labels.shape}")
-    return Data(images.reshape(len(images), -1), labels.astype(jnp.int32))
+        return self.output(nn.relu(self.hidden(pixels.ravel() / 255.0 - 0.3)))
 
 
 def loss_of(model: Mlp, images: Array, labels: Array) -> Array:
@@ -71,9 +53,9 @@ def accuracy(model: Mlp, data: Data) -> Array:
 
 
 def main() -> None:
-    folder = sys.argv[1] if len(sys.argv) > 1 else "/usr/share/datasets/fashion-mnist"
-    train, test = load(folder + "/train"), load(folder + "/t10k")
-    count, pixels = train.images.shape
+    folder = sys.argv[1] if len(sys.argv) > 1 else DATA_FOLDER
+    train, test = read_data(folder + "/train"), read_data(folder + "/t10k")
+    count, pixels = len(train.images), train.images[0].size
     batch_size = min(BATCH_SIZE, count)
     batches = count // batch_size
 

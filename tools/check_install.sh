@@ -18,3 +18,4 @@ compiler=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' build/CMakeCache.txt)
 CXX=$compiler "$scratch/venv/bin/pip" install --quiet --config-settings=build-dir=build-pip .
 rm -rf build-pip
 env -u PYTHONPATH "$scratch/venv/bin/python" tests/package/consumer.py
+env -u PYTHONPATH "$scratch/venv/bin/lisse" train README.md --out "$scratch/run" --steps 2 --sample 0

@@ -54,6 +54,7 @@ LAYERS = {
     "nn": ["layers", "model", "nn"],
     "optim": ["optim"],
     "io": ["io", "save"],
+    "train": ["train"],
     "util": ["test_util", "tree_util"],
 }
 ORDER = list(LAYERS)

@@ -5,7 +5,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 mkdir -p build/fuzz/corpus
-clang++-19 -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -DLISSE_INTERNAL \
+clang++-19 -std=c++20 -O1 -g1 -w -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -DLISSE_INTERNAL \
   -Iinclude -Isrc tests/fuzz/readers.cpp \
   src/io/descriptor.cpp src/io/formats.cpp src/io/idx.cpp src/io/input_file.cpp src/io/npy.cpp src/io/safetensors.cpp \
   src/io/tensor_file.cpp src/io/zip.cpp \

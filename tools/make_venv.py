@@ -31,6 +31,9 @@ def main(name: str, extra: str) -> None:
         sys.exit("pip could not install the dependencies.")
     for site_packages in folder.glob("lib/python*/site-packages"):
         (site_packages / "lisse-build.pth").write_text("../../../../build/python\n")
+    command = folder / "bin" / "lisse"
+    command.write_text('#!/bin/sh\nexec "$(dirname "$(readlink -f "$0")")/python" -P -m lisse "$@"\n')
+    command.chmod(0o755)
 
 
 if __name__ == "__main__":

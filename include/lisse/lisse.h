@@ -44,6 +44,7 @@
 #include "lisse/signal.h"
 #include "lisse/stats.h"
 #include "lisse/test_util.h"
+#include "lisse/train.h"
 #include "lisse/transforms.h"
 #include "lisse/tree.h"
 #include "lisse/tree_util.h"

@@ -12,18 +12,6 @@ std::string to_path(nb::handle path) {
   return nb::steal<nb::bytes>(bytes).c_str();
 }
 
-io::Metadata Caster<io::Metadata>::load(nb::handle object) {
-  io::Metadata metadata;
-  for (const auto [key, value] : Caster<nb::dict>::load(object)) metadata[to_text(key)] = to_text(value);
-  return metadata;
-}
-
-nb::object Caster<io::Metadata>::dump(const io::Metadata& metadata) {
-  nb::dict dict;
-  for (const auto& [key, value] : metadata) dict[to_python(key)] = to_python(value);
-  return dict;
-}
-
 namespace {
 
 using io::TensorFile;

@@ -1,9 +1,10 @@
-"""Runs the Fashion-MNIST examples on a small data set that is easy to learn."""
+"""Runs the examples, on small data that are easy to learn."""
 
 import gzip
 import os
 import pty
 import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from idx_files import idx_bytes
+
+import lisse
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = {
@@ -74,3 +77,36 @@ def test_bad_labels_stop_the_program(language, folder, labels, complaint):
     (folder / "train-labels-idx1-ubyte").write_bytes(labels)
     result = run(language, folder)
     assert result.returncode == 1 and complaint in result.stderr
+
+
+def example(name, *arguments):
+    command = [sys.executable, ROOT / "examples" / name] if name.endswith(".py") else [ROOT / "build/examples" / name]
+    result = subprocess.run([*command, *arguments], capture_output=True, text=True, errors="replace", timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_the_cnn_learns_the_same_weights_in_both_languages(folder, tmp_path):
+    for name in ("cnn", "cnn.py"):
+        assert float(re.fullmatch(r"test accuracy: (.*)%\n", example(name, folder, tmp_path / name))[1]) > 30
+    cpp, python = (lisse.load(tmp_path / name / "model.safetensors") for name in ("cnn", "cnn.py"))
+    assert lisse.tree_equal(cpp, python, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["gpt", "gpt.py"])
+def test_the_gpt_learns_a_refrain(name, tmp_path):
+    (tmp_path / "text").write_text("the wheel goes round. " * 20)
+    assert "the wheel goes round. the wheel" in example(name, tmp_path / "text", "60")
+
+
+def test_gradients_find_the_wrong_labels():
+    assert example("per_example_gradients.py").endswith("[0, 1, 2, 3, 4, 5, 6, 7]\n")
+
+
+def test_the_neural_ode_fits():
+    assert float(example("neural_ode.py", "150").split()[-1]) < 0.05
+
+
+def test_diffusion_draws_a_grid(folder, tmp_path):
+    example("diffusion.py", folder, tmp_path / "samples.png", "20")
+    assert struct.unpack_from(">II", (tmp_path / "samples.png").read_bytes(), 16) == (10 * 6, 6 * 6)

@@ -1,0 +1,7 @@
+"""Training: batches of data, a step, and the loop round it. See docs/training.md."""
+
+from lisse.train._loader import Loader
+from lisse.train._step import State, Step
+from lisse.train._trainer import Progress, Result, Trainer
+
+__all__ = ["Loader", "Progress", "Result", "State", "Step", "Trainer"]

@@ -1,0 +1,18 @@
+// Puts off SIGINT and SIGTERM until a run has saved itself.
+#pragma once
+
+namespace lisse::train {
+
+// When the last of these ends, the earlier handlers are put back, and a signal that came meanwhile is raised again.
+// So that a stuck step can be ended, a SIGINT that comes over a second after the first signal isn't put off.
+class DeferredSignals {
+ public:
+  DeferredSignals();
+  DeferredSignals(const DeferredSignals&) = delete;
+  DeferredSignals& operator=(const DeferredSignals&) = delete;
+  ~DeferredSignals();
+
+  static bool arrived();
+};
+
+}  // namespace lisse::train
