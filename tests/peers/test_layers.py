@@ -1,6 +1,7 @@
 """Every layer follows Equinox: its fields, the weights that it draws, its results and its gradients."""
 
 import dataclasses
+import re
 from types import SimpleNamespace
 
 import equinox
@@ -134,12 +135,13 @@ CASES = [
 
 
 def arrays_of(m, tree):
+    """With their paths, except for a State's own steps, which the two name differently."""
     found = m.jax.tree.leaves_with_path(m.eqx.filter(tree, m.eqx.is_array))
-    # The two name the entries of a State differently.
-    return [
-        ("state" if "[<flat" in path or "['state" in path else path, x)
-        for path, x in ((m.jax.tree_util.keystr(p), x) for p, x in found)
-    ]
+    return [(re.sub(r"\[(<flat|'state).*?[>']\]", "", m.jax.tree_util.keystr(path)), x) for path, x in found]
+
+
+def numbers_of(m, tree):
+    return [leaf for leaf in m.jax.tree.leaves(tree) if isinstance(leaf, bool | int | float)]
 
 
 def evaluate(m, make, call, inputs):
@@ -159,7 +161,9 @@ def evaluate(m, make, call, inputs):
         moved = m.jax.tree.map(lambda x: x + ramp(x) / 4 if m.eqx.is_inexact_array(x) else x, layer)
         return layer, m.eqx.filter_grad(loss, has_aux=True)((moved, inputs), key)
 
-    return m.eqx.filter_jit(everything)(m.jax.random.key(3), inputs)
+    # XLA's optimisations would take most of this file's time.
+    options = {"compiler_options": {"xla_backend_optimization_level": 0}} if m is THEIRS else {}
+    return m.eqx.filter_jit(everything, **options)(m.jax.random.key(3), inputs)
 
 
 @pytest.mark.parametrize(("make", "shapes", "call"), CASES)
@@ -173,6 +177,8 @@ def test_a_layer_follows_equinox(make, shapes, call):
         for (path, x), (_, y) in zip(got, expected, strict=True):
             np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance, err_msg=path)
 
+    # Equinox's files hold these leaves too, in order.
+    assert numbers_of(OURS, ours[0]) == numbers_of(THEIRS, theirs[0])
     layer, model = (made[0] if isinstance(made, tuple) else made for made in (ours[0], theirs[0]))
     fields = [f for f in dataclasses.fields(model) if not f.name.startswith("_")]
     assert [f.name for f in dataclasses.fields(layer)][: len(fields)] == [f.name for f in fields]

@@ -1,5 +1,6 @@
 """Layers against NumPy and their definitions. tests/peers/test_layers.py compares each one with Equinox."""
 
+import collections
 import inspect
 import pickle
 
@@ -88,6 +89,18 @@ def test_dropout_keeps_the_mean_until_inference():
     assert nn.inference_mode(nn.Dropout()).inference
     assert not nn.inference_mode(nn.inference_mode(model), False)[1][0].inference
     close(lisse.grad(lambda x: nn.Dropout(1.0)(x, key=KEY).sum())(jnp.ones(2)), np.zeros(2))
+
+
+def test_inference_mode_reaches_every_flag():
+    class Noisy(lisse.Module):
+        inner: tuple
+        inference: bool = lisse.field(static=True, default=False)
+
+        def __init__(self):
+            self.inner = collections.namedtuple("Part", "inference dropout")(False, nn.Dropout())
+
+    (model,) = nn.inference_mode([Noisy()])
+    assert model.inference and model.inner.inference and model.inner.dropout.inference
 
 
 def test_batch_norm_takes_a_vmap_or_a_batch_axis():

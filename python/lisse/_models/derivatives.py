@@ -117,7 +117,7 @@ class filter_custom_jvp(_CustomRule):
             result, tangent = user_rule(first + rest, by_first + by_rest, **kwargs)
             return hidden(result), tangent
 
-        function = custom_jvp(on_hidden(self._fun))
+        function: custom_jvp[Any] = custom_jvp(on_hidden(self._fun))
         function.defjvp(rule, symbolic_zeros=True)
         return function
 
@@ -154,7 +154,7 @@ class filter_custom_vjp(_CustomRule):
             residuals, arguments, kwargs = saved
             return (user_backward(residuals, _without_zeros(cotangent), *arguments, **kwargs),), None, None
 
-        function = custom_vjp(on_hidden(self._fun))
+        function: custom_vjp[Any] = custom_vjp(on_hidden(self._fun))
         function.defvjp(forward, backward, symbolic_zeros=True)
         return function
 

@@ -16,9 +16,8 @@ _T = TypeVar("_T")
 _being_built: set[int] = set()
 
 if TYPE_CHECKING:
-    from typing import ClassVar as AbstractClassVar
-
     AbstractVar = Annotated[_T, "abstract"]
+    AbstractClassVar = Annotated[_T, "abstract"]
 else:
 
     class AbstractVar(Generic[_T]):

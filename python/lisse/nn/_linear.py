@@ -124,7 +124,7 @@ def _for_each_unit(activation: Any, shape: tuple[int, ...]) -> Any:
 
 def _activate(activation: Callable[[Array], Array], x: Array, is_scalar: bool = False) -> Array:
     """`activation` is a function of one number, whose arrays have an axis for the units. Lisse's own need no vmap."""
-    if type(activation) is _core.Function:
+    if isinstance(activation, _core.Function):
         return activation(x)
     if is_scalar:
         return over_leading_axes(activation, x, x.ndim)

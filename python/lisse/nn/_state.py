@@ -1,10 +1,12 @@
 """What a model changes as it runs, such as running means. It is kept apart, so that the model stays a pure function."""
 
+import dataclasses
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from lisse import _core, tree, tree_util
 from lisse._core import numpy as jnp
+from lisse._models.filters import tree_at
 from lisse._models.module import Module, field
 from lisse._models.printing import tree_pformat
 from lisse.nn._layer import replaced
@@ -146,14 +148,21 @@ def make_with_state(make_model: Callable[_P, _T]) -> Callable[_P, tuple[_T, Stat
     return make
 
 
-def inference_mode(pytree: _T, value: bool = True) -> _T:
+def _has_flag(node: Any) -> bool:
+    if isinstance(node, Module):
+        return any(each.name == "inference" for each in dataclasses.fields(node))
+    return isinstance(getattr(node, "inference", None), bool)
+
+
+def inference_mode(pytree: PyTree, value: bool = True) -> PyTree:
     """A copy in which each field named `inference` is `value`: dropout stops, and running statistics are used."""
 
-    def has_flag(node: Any) -> bool:
-        return node is not pytree and isinstance(node, Module) and "inference" in vars(node)
+    def is_inner(node: Any) -> bool:
+        return node is not pytree and _has_flag(node)
 
-    inner: Any = tree.map(
-        lambda node: inference_mode(node, value) if has_flag(node) else node, pytree, is_leaf=has_flag
-    )
-    switched: _T = replaced(inner, inference=value) if has_flag(inner) else inner
-    return switched
+    switched: Any = tree.map(lambda x: inference_mode(x, value) if is_inner(x) else x, pytree, is_leaf=is_inner)
+    if not _has_flag(pytree):
+        return switched
+    if isinstance(switched, Module):
+        return replaced(switched, inference=value)  # it may be static
+    return tree_at(lambda node: node.inference, switched, value)
