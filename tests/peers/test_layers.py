@@ -13,6 +13,8 @@ import lisse
 
 OURS = SimpleNamespace(eqx=lisse, jax=lisse, nn=lisse.nn)
 THEIRS = SimpleNamespace(eqx=equinox, jax=jax, nn=equinox.nn)
+# XLA's compiler takes most of this file's time.
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 MASK = np.random.default_rng(1).random((2, 3, 4)) < 0.6
 MASK[0, 0] = False  # a query that sees nothing
 
@@ -161,8 +163,7 @@ def evaluate(m, make, call, inputs):
         moved = m.jax.tree.map(lambda x: x + ramp(x) / 4 if m.eqx.is_inexact_array(x) else x, layer)
         return layer, m.eqx.filter_grad(loss, has_aux=True)((moved, inputs), key)
 
-    # XLA's optimisations would take most of this file's time.
-    options = {"compiler_options": {"xla_backend_optimization_level": 0}} if m is THEIRS else {}
+    options = {"compiler_options": QUICK_TO_COMPILE} if m is THEIRS else {}
     return m.eqx.filter_jit(everything, **options)(m.jax.random.key(3), inputs)
 
 
