@@ -6,9 +6,15 @@
 
 #include <map>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "lisse/model.h"
+
+namespace lisse::detail {
+template <class T>
+concept HasInferenceFlag = std::is_same_v<decltype(T::inference), bool>;
+}  // namespace lisse::detail
 
 namespace lisse::nn {
 
@@ -56,8 +62,8 @@ std::pair<Model, State> make_with_state(Model model) {
 // A copy in which each bool member named `inference` is `value`: dropout stops, and running statistics are used.
 template <class Model>
 Model inference_mode(Model model, bool value = true) {
-  detail::walk(model, [value](auto& part) {
-    if constexpr (requires { requires std::is_same_v<decltype(part.inference), bool>; }) part.inference = value;
+  detail::walk(model, [value]<class Part>(Part& part) {
+    if constexpr (detail::HasInferenceFlag<Part>) part.inference = value;
     return true;
   });
   return model;
