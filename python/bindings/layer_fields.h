@@ -119,6 +119,16 @@ struct Caster<Field<T>> {
   }
 };
 
+// The key that weights are drawn from. None, which a caller's own default often is, gets an error of its own.
+struct Key : Array {};
+template <>
+struct Caster<Key> {
+  static Key load(nb::handle object) {
+    if (!object.is_none()) return {to_array(object)};
+    throw DTypeError("drawing weights needs a random key, but got None", {.hint = "pass key=lisse.random.key(seed)"});
+  }
+};
+
 nn::Sizes to_sizes(nb::handle object);
 nn::Padding to_padding(nb::handle object);
 template <>

@@ -28,7 +28,7 @@ Fields<Layer> fields(Layer layer) {
 }
 
 template <class Cell>
-Fields<Cell> new_cell(int64_t input_size, int64_t hidden_size, bool use_bias, OptionalDType dtype, const Array& key) {
+Fields<Cell> new_cell(int64_t input_size, int64_t hidden_size, bool use_bias, OptionalDType dtype, const Key& key) {
   return {Cell(input_size, hidden_size, key, {use_bias, dtype})};
 }
 
@@ -41,12 +41,12 @@ void bind_dense(Scope& m) {
   m.def("new_linear",
         "(in_features: int | str, out_features: int | str, use_bias: bool, dtype: DTypeLike | None, key: ArrayLike) -> "
         "dict[str, Any]",
-        kNew, [](Field<int64_t> in, Field<int64_t> out, bool use_bias, OptionalDType dtype, const Array& key) {
+        kNew, [](Field<int64_t> in, Field<int64_t> out, bool use_bias, OptionalDType dtype, const Key& key) {
           return fields(nn::Linear(in, out, key, {use_bias, dtype}));
         });
   m.def("linear", kUnary, kApplies, apply<nn::Linear>);
   m.def("new_lora", "(layer: Any, rank: int, alpha: float | None, key: ArrayLike) -> Any", "A LoRA for a Linear.",
-        [](const Fields<nn::Linear>& in, int64_t rank, std::optional<double> alpha, const Array& key) {
+        [](const Fields<nn::Linear>& in, int64_t rank, std::optional<double> alpha, const Key& key) {
           return written(detail::with_lora(in.layer, rank, alpha, key).lora);
         });
   m.def("merged_weight", "(layer: Any) -> Array", "The weight of a Linear, with its LoRA added.",
@@ -55,7 +55,7 @@ void bind_dense(Scope& m) {
         [](int64_t layers) { detail::require_adapted(layers); });
   m.def("new_embedding",
         "(num_embeddings: int, embedding_size: int, dtype: DTypeLike | None, key: ArrayLike) -> dict[str, Any]", kNew,
-        [](int64_t count, int64_t size, OptionalDType dtype, const Array& key) {
+        [](int64_t count, int64_t size, OptionalDType dtype, const Key& key) {
           return fields(nn::Embedding(count, size, key, dtype));
         });
   m.def("embedding_of", "(weight: ArrayLike) -> dict[str, Any]", kNew,
@@ -70,7 +70,7 @@ void bind_dense(Scope& m) {
       "dtype: DTypeLike | None, scan: bool, key: ArrayLike) -> dict[str, Any]",
       kNew,
       [](Field<int64_t> in, Field<int64_t> out, int64_t width, int64_t depth, bool use_bias, bool use_final_bias,
-         OptionalDType dtype, bool scan, const Array& key) {
+         OptionalDType dtype, bool scan, const Key& key) {
         return fields(nn::MLP(in, out, width, depth, key,
                               {.use_bias = use_bias, .use_final_bias = use_final_bias, .dtype = dtype, .scan = scan}));
       });
@@ -92,7 +92,7 @@ void bind_sequences(Scope& m) {
         "inference: bool, dtype: DTypeLike | None, key: ArrayLike) -> dict[str, Any]",
         kNew,
         [](int64_t heads, int64_t query_size, const std::vector<Size>& sizes, const std::vector<bool>& biases, double p,
-           bool inference, OptionalDType dtype, const Array& key) {
+           bool inference, OptionalDType dtype, const Key& key) {
           const nn::MultiheadOptions options{sizes.at(0),  sizes.at(1),  sizes.at(2),  sizes.at(3),  sizes.at(4),
                                              biases.at(0), biases.at(1), biases.at(2), biases.at(3), p,
                                              inference,    dtype,        sizes.at(5)};
@@ -134,7 +134,7 @@ void bind_spatial(Scope& m) {
         "The fields of a new Conv or, given an output_padding, of a ConvTranspose.",
         [](int64_t axes, int64_t in, int64_t out, const Sizes& kernel, const Sizes& stride, const Padding& padding,
            const std::optional<Sizes>& extra, const Sizes& dilation, int64_t groups, bool use_bias,
-           Field<nn::PaddingMode> mode, OptionalDType dtype, const Array& key) {
+           Field<nn::PaddingMode> mode, OptionalDType dtype, const Key& key) {
           if (!extra) {
             return fields_of(
                 nn::Conv(axes, in, out, kernel, key, {stride, padding, dilation, groups, use_bias, mode, dtype}));

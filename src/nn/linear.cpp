@@ -32,6 +32,10 @@ Array draw_weights(const Array& key, const Shape& shape, DType dtype, int64_t fa
 }
 
 Array affine(const Array& x, const Array& weight, const Array& bias, std::string_view layer) {
+  if (weight.is_null()) {
+    throw ValueError(fmt::format("this {} has no weight", layer),
+                     {.hint = "if it is a part that partition or filter gave, combine it with the rest first"});
+  }
   if (x.ndim() == 0 || weight.ndim() < 2 || x.dim(-1) != weight.dim(-1)) {
     throw ShapeError(fmt::format("{} cannot apply a weight of {} to {}", layer, weight.type(), x.type()),
                      {.detail = "the input's last axis must be as long as the weight's, which has the axes [out, in]"});

@@ -160,6 +160,8 @@ def test_layers_can_be_subclassed_mapped_and_pickled():
         (lambda: nn.Linear(-1, 2, key=KEY), errors.ValueError, "in_features to be 0 or more, but got -1"),
         (lambda: nn.Linear(3, 2, dtype=int, key=KEY), errors.DTypeError, "float or complex dtype"),
         (lambda: nn.Linear(3, 2, key=KEY)(noise(3, 4)), errors.ShapeError, r"f32\[2,3\] to f32\[3,4\]"),
+        (lambda: nn.Linear(3, 2, key=None), errors.DTypeError, "needs a random key"),
+        (lambda: lisse.filter(nn.Linear(3, 2, key=KEY), False)(noise(3)), errors.ValueError, "(?s)no weight.*combine"),
         (lambda: nn.Embedding(3, 2, key=KEY)(3), IndexError, "3"),
         (lambda: nn.Embedding(3, 2, key=KEY)(1.0), errors.DTypeError, "Embedding"),
         (lambda: nn.Embedding(3, 2), errors.ValueError, "key"),
