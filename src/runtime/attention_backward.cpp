@@ -296,7 +296,7 @@ class Backward : Blocks<Real> {
     const Range columns{0, sums_stride / panel_};
     for (int64_t key = sight.keys.begin; key < sight.keys.end; key += this->tile_rows_) {
       const Range some = sight.keys.clipped({key, key + this->tile_rows_}), seeing = panels.seeing(some);
-      this->multiply({weights + key * kBlockQueries, kBlockQueries, 1}, some.size(), rhs,
+      this->multiply({weights + key * kBlockQueries, kBlockQueries}, some.size(), rhs,
                      {seeing.begin * panel_, std::min(seeing.end * panel_, rhs.depth)}, columns,
                      sums + key * sums_stride, sums_stride, /*accumulate=*/true);
     }

@@ -13,6 +13,17 @@ namespace {
 // Multiply-adds that take about as long as waking a thread, and those between looks for an interrupt.
 constexpr double kLeastWorkPerThread = 100'000, kWorkPerRound = 1e10;
 
+template <size_t Count>
+constexpr std::array<int64_t, Count> multiples_of(int64_t step) {
+  std::array<int64_t, Count> multiples{};
+  for (size_t i = 0; i < Count; ++i) multiples[i] = static_cast<int64_t>(i) * step;
+  return multiples;
+}
+
+// Of the scores in a block. A tile that reads tables needs fewer registers than one with two strides.
+constexpr auto kQueryOffsets = multiples_of<kBlockQueries>(1);
+constexpr auto kKeyOffsets = multiples_of<kBlockKeys>(kBlockQueries);
+
 // The part of `range` from the first true element of the mask to the last.
 Range trimmed(const uint8_t* mask, Range range) {
   constexpr int64_t kWord = sizeof(uint64_t);
@@ -344,20 +355,22 @@ void Blocks<Real>::multiply(Lhs lhs, int64_t rows, Panels rhs, Range depth, Rang
                             bool accumulate) const {
   if (depth.is_empty()) return;
   upcoming_.fetch_some();
-  TileArguments tile{};
-  tile.lhs = reinterpret_cast<const std::byte*>(lhs.data + depth.begin * lhs.depth_stride);
+  TileArguments tile;  // not zeroed as a whole, which would take as long as several steps of the tile
+  tile.lhs = reinterpret_cast<const std::byte*>(lhs.data + depth.begin * (lhs.is_transposed ? lhs.stride : 1));
+  tile.row_offsets = kQueryOffsets.data();
+  tile.depth_offsets = kKeyOffsets.data();
   tile.rows = rows;
   tile.depth = depth.size();
   // A tile function steps from panel to panel by the depth that it is given.
   tile.tiles = depth.size() == rhs.depth ? panels.size() : 1;
-  tile.lhs_row_stride = lhs.row_stride;
-  tile.lhs_depth_stride = lhs.depth_stride;
+  tile.lhs_row_stride = lhs.stride;
+  tile.lhs_depth_stride = 1;
   tile.out_row_stride = out_stride;
   tile.accumulate = accumulate ? 1 : 0;
   for (int64_t panel = panels.begin; panel < panels.end; panel += tile.tiles) {
     tile.rhs = reinterpret_cast<const std::byte*>(rhs.data + (panel * rhs.depth + depth.begin) * panel_);
     tile.out = reinterpret_cast<std::byte*>(out + panel * panel_);
-    code<TileFunction>(AttentionCode::kTile)(&tile);
+    code<TileFunction>(lhs.is_transposed ? AttentionCode::kTileTransposed : AttentionCode::kTile)(&tile);
   }
 }
 
@@ -384,7 +397,7 @@ template <class Real>
 void Blocks<Real>::score(Rows keys, Panels queries, const Sight& sight, const PanelKeys& panels, Real* out) const {
   for (int64_t key = sight.keys.begin; key < sight.keys.end; key += tile_rows_) {
     const Range some = sight.keys.clipped({key, key + tile_rows_});
-    multiply({keys.data + key * keys.stride, keys.stride, 1}, some.size(), queries, {0, queries.depth},
+    multiply({keys.data + key * keys.stride, keys.stride}, some.size(), queries, {0, queries.depth},
              panels.seeing(some), out + key * kBlockQueries, kBlockQueries, /*accumulate=*/false);
   }
 }
@@ -395,8 +408,8 @@ void Blocks<Real>::sum_over_keys(const Real* weights, Panels rhs, int64_t rows, 
   const Range panels{0, sums_stride / panel_};
   for (int64_t row = 0; row < rows; row += tile_rows_) {
     const Range some{row, std::min(row + tile_rows_, rows)};
-    multiply({weights + row, 1, kBlockQueries}, some.size(), rhs, sight.seen_by(some), panels, sums + row * sums_stride,
-             sums_stride, /*accumulate=*/true);
+    multiply({weights + row, kBlockQueries, /*is_transposed=*/true}, some.size(), rhs, sight.seen_by(some), panels,
+             sums + row * sums_stride, sums_stride, /*accumulate=*/true);
   }
 }
 

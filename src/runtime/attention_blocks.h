@@ -103,9 +103,11 @@ class Blocks {
     const Real* data;
     int64_t stride;
   };
+  // Rows, or the transpose of a block of scores.
   struct Lhs {
     const Real* data;
-    int64_t row_stride, depth_stride;
+    int64_t stride;
+    bool is_transposed = false;
   };
   struct Panels {
     const Real* data;

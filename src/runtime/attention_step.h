@@ -65,7 +65,17 @@ struct AttentionBlocking {
 };
 
 // A plan has only the code that it calls.
-enum class AttentionCode : uint8_t { kTile, kPack, kPackTransposed, kPanel, kQuery, kScaleRows, kWidenRows, kCount };
+enum class AttentionCode : uint8_t {
+  kTile,
+  kTileTransposed,
+  kPack,
+  kPackTransposed,
+  kPanel,
+  kQuery,
+  kScaleRows,
+  kWidenRows,
+  kCount
+};
 
 struct AttentionPlan {
   AttentionShape shape;

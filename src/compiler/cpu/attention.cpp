@@ -342,6 +342,11 @@ std::vector<std::pair<AttentionCode, CodeRequest>> needed_code(const AttentionSh
     need(which, fmt::format("scale_rows {}", source),
          [=](Emitter& emitter) { emit_scale_rows(emitter, source, dtype); });
   };
+  // The keys of tiles and packing routines are those of matrix products, with which the code is then shared.
+  const auto need_tile = [&](AttentionCode which, PackSource lhs) {
+    need(which, fmt::format("tile {} {} {} {}", dtype, rows, columns, static_cast<int>(lhs)),
+         [=](Emitter& emitter) { emit_tile(emitter, dtype, rows, columns, lhs); });
+  };
   const auto need_pack = [&](AttentionCode which, PackSource source) {
     need(which, fmt::format("pack {} {} {}", dtype, columns, static_cast<int>(source)),
          [=](Emitter& emitter) { emit_pack(emitter, dtype, columns, source); });
@@ -351,8 +356,8 @@ std::vector<std::pair<AttentionCode, CodeRequest>> needed_code(const AttentionSh
     need(kQuery, fmt::format("attend_query {}", from),
          [=](Emitter& emitter) { QueryEmitter(emitter, from, dtype).emit(); });
   } else {
-    need(kTile, fmt::format("tile {} {} {} {}", dtype, rows, columns, static_cast<int>(PackSource::kStrided)),
-         [=](Emitter& emitter) { emit_tile(emitter, dtype, rows, columns, PackSource::kStrided); });
+    need_tile(kTile, PackSource::kAlongDepth);
+    need_tile(kTileTransposed, PackSource::kTabled);
     const bool is_backward = shape.is_backward();
     need(kPanel, fmt::format("attend_{} {} {}", is_backward ? "backward" : "forward", dtype, columns),
          [=](Emitter& emitter) {
