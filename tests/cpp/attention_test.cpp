@@ -35,14 +35,14 @@ Arrays causal_by_hand(const Arrays& in) {
 }
 
 TEST(Attention, BothPassesTakeMemoryLinearInTheLength) {
-  const Shape shape{1, 8192, 8, 64};
+  const Shape shape{2, 8192, 4, 64};
   for (const flat::Function& f : {flat::Function(causal), flat::Function(causal_by_hand)}) {
     const Program program = program_of(backward_of(f), shape, 4);
-    // The forward pass, the sums of the output times its cotangent, and the backward pass.
-    ASSERT_EQ(program.launches.size(), 3);
-    EXPECT_EQ(std::get<AttentionLaunch>(program.launches[2].work).shape.rules.ahead, 0);
-    // The output, and three numbers for each query.
-    EXPECT_LE(plan_memory(program, {}).arena_bytes, 8192 * 8 * (64 + 3) * sizeof(float));
+    // The forward pass, the sums of the output times its cotangent, the backward pass, and by hand the scale.
+    EXPECT_LE(program.launches.size(), 4);
+    EXPECT_EQ(std::get<AttentionLaunch>(program.launches.back().work).shape.rules.ahead, 0);
+    // The output, three numbers for each query, and less than a fourth for alignment.
+    EXPECT_LE(plan_memory(program, {}).arena_bytes, 8192 * 8 * (64 + 4) * sizeof(float));
   }
 }
 

@@ -72,6 +72,8 @@ double pairing(const Arrays& a, const Arrays& b) {
 void expect_near(double actual, double expected) {
   if (std::isnan(expected)) {
     EXPECT_TRUE(std::isnan(actual));
+  } else if (std::isinf(expected)) {
+    EXPECT_EQ(actual, expected);
   } else {
     EXPECT_NEAR(actual, expected, 1e-4 * (1 + std::abs(expected)));
   }
