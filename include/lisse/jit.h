@@ -12,6 +12,7 @@
 #include "lisse/flat.h"
 #include "lisse/jit_settings.h"
 #include "lisse/mesh.h"
+#include "lisse/performance.h"
 #include "lisse/tree.h"
 
 namespace lisse {
@@ -24,6 +25,7 @@ struct JitOptions {
   // One for all the arguments, or one for each; and the same for the parts of the result. The compiler sees to the
   // rest.
   std::vector<std::optional<Sharding>> in_shardings{}, out_shardings{};
+  bool tune = false;  // see Tuning
 };
 
 namespace detail {
@@ -57,6 +59,7 @@ class Jit : public detail::Transformed<Jit<F>> {
       return {detail::with_shardings(out.leaves, out.structure, shared_->options.out_shardings, "out_shardings"),
               std::make_shared<const Output>(detail::hollow(output))};
     };
+    const Tuning tuning(shared_->options.tune);
     const flat::JitCache::Result y = shared_->cache.call(
         std::cref(trace), x.structure, x.leaves, detail::donated_leaves(x.structure, shared_->options.donate_argnums));
     return detail::with_leaves(*static_cast<const Output*>(y.structure.get()), y.leaves);

@@ -12,6 +12,7 @@ struct Stats {
   int64_t kernel_cache_hits = 0;  // pieces found in memory instead
   int64_t disk_cache_hits = 0;    // pieces found on disk instead
   int64_t kernels_launched = 0;   // kernels run; a matmul with its epilogue is one
+  int64_t kernels_tuned = 0;      // kernels timed under several schedules
 };
 
 Stats stats();

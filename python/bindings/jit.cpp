@@ -2,6 +2,7 @@
 #include "base/format.h"
 #include "bind.h"
 #include "lisse/flat.h"
+#include "lisse/performance.h"
 #include "tree.h"
 
 namespace lisse::python {
@@ -25,8 +26,12 @@ struct Selection {
 
 class JitCache {
  public:
-  JitCache(const std::string& name, Selection statics, Selection donated, flat::JitCache::Options options)
-      : name_(name), statics_(std::move(statics)), donated_(std::move(donated)), cache_(name, std::move(options)) {}
+  JitCache(const std::string& name, Selection statics, Selection donated, flat::JitCache::Options options, bool tunes)
+      : name_(name),
+        statics_(std::move(statics)),
+        donated_(std::move(donated)),
+        cache_(name, std::move(options)),
+        tunes_(tunes) {}
 
   nb::object call(nb::handle function, const nb::tuple& args, const nb::dict& kwargs) {
     // The signature is the structure of (args, kwargs), with None for no kwargs.
@@ -55,6 +60,7 @@ class JitCache {
       nb::handle function;
       const TreeDef& signature;
     } traced{function, signature};  // two captures fit in a std::function without allocating
+    const Tuning tuning(tunes_);
     flat::JitCache::Result result = cache_.call(
         [this, &traced](const Arrays& tracers) { return trace(traced.function, traced.signature, tracers); }, signature,
         call.arrays, call.donated);
@@ -126,6 +132,7 @@ class JitCache {
   std::string name_;
   Selection statics_, donated_;
   flat::JitCache cache_;
+  bool tunes_;
 };
 
 // Static arguments often refer back to the function, as `self` does, so the collector must see them.
@@ -159,13 +166,14 @@ std::string name_of_path(const std::string& path, const std::vector<std::string>
 
 nb::object make_cache(const std::string& name, std::vector<std::string> parameters, Ints static_positions,
                       const nb::tuple& static_names, Ints donated_positions, const nb::tuple& donated_names,
-                      bool fullgraph) {
+                      bool fullgraph, bool tune) {
   const auto name_in_log = [parameters = std::move(parameters)](const std::string& path) {
     return name_of_path(path, parameters);
   };
   nb::object self = nb::inst_alloc(nb::type<JitCache>());
-  new (nb::inst_ptr<JitCache>(self)) JitCache(name, {std::move(static_positions), static_names},
-                                              {std::move(donated_positions), donated_names}, {fullgraph, name_in_log});
+  new (nb::inst_ptr<JitCache>(self))
+      JitCache(name, {std::move(static_positions), static_names}, {std::move(donated_positions), donated_names},
+               {fullgraph, name_in_log}, tune);
   nb::inst_mark_ready(self);
   return self;
 }
@@ -177,7 +185,7 @@ const Registration registration("", [](Scope& m) {
                                   nb::type_slots(slots));
   m.def("make_jit_cache",
         "(name: str, parameters: Sequence[str], static_argnums: tuple[int, ...], static_argnames: tuple[str, ...], "
-        "donate_argnums: tuple[int, ...], donate_argnames: tuple[str, ...], fullgraph: bool) -> JitCache",
+        "donate_argnums: tuple[int, ...], donate_argnames: tuple[str, ...], fullgraph: bool, tune: bool) -> JitCache",
         "An empty cache.", make_cache);
   Scope cache(type);
   cache.def("call", "(self, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any",

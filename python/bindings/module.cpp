@@ -20,6 +20,7 @@ nb::dict read_stats() {
   counts["kernel_cache_hits"] = now.kernel_cache_hits;
   counts["disk_cache_hits"] = now.disk_cache_hits;
   counts["kernels_launched"] = now.kernels_launched;
+  counts["kernels_tuned"] = now.kernels_tuned;
   return counts;
 }
 

@@ -16,6 +16,7 @@ class Stats:
     kernel_cache_hits: int  # pieces found in memory instead
     disk_cache_hits: int  # pieces found on disk instead
     kernels_launched: int  # kernels run; a matmul with its epilogue is one
+    kernels_tuned: int  # kernels timed under several schedules
 
     def __sub__(self, earlier: "Stats") -> "Stats":
         return Stats(*map(sub, astuple(self), astuple(earlier)))

@@ -16,8 +16,9 @@ void count(int64_t Stats::* counter, int64_t amount) {
 
 Stats stats() {
   Stats reading;
-  for (const auto counter : {&Stats::traces, &Stats::jit_cache_hits, &Stats::kernels_compiled,
-                             &Stats::kernel_cache_hits, &Stats::disk_cache_hits, &Stats::kernels_launched}) {
+  for (const auto counter :
+       {&Stats::traces, &Stats::jit_cache_hits, &Stats::kernels_compiled, &Stats::kernel_cache_hits,
+        &Stats::disk_cache_hits, &Stats::kernels_launched, &Stats::kernels_tuned}) {
     reading.*counter = std::atomic_ref(totals.*counter).load(std::memory_order_relaxed);
   }
   return reading;

@@ -39,8 +39,8 @@ class MatmulStep final : public Step {
         padded_columns_(round_up(shape_.columns, blocking_.tile_columns)),
         // Packing an lhs reads a short run of memory for each step of depth, and longer runs are read faster.
         strip_(blocking_.strip_rows() * (shape_.packs_lhs() && !plan_.lhs_producer ? 4 : 1)),
-        packing_tasks_(shape_, blocking_, false),
-        packed_tasks_(shape_, blocking_, true) {
+        packing_tasks_(plan_, false),
+        packed_tasks_(plan_, true) {
     const auto take = [&](int64_t bytes) {
       return std::exchange(scratch_bytes_, scratch_bytes_ + round_up(bytes, static_cast<int64_t>(kAlignment)));
     };
@@ -270,7 +270,7 @@ class MatmulStep final : public Step {
     const std::byte* strip = prepare_strip(data, lhs, scratch);
     const int64_t row_bytes = (is_packed ? lhs.depth : view.is_even() ? view.free.stride() : 0) * bytes_;
     tile.prefetches = prefetches.data();
-    tile.prefetch_count = std::ssize(prefetches);
+    tile.prefetch_count = plan_.schedule.prefetches ? std::ssize(prefetches) : 0;
     tile.lhs_row_stride = view.free.stride();
     tile.lhs_depth_stride = view.depth.stride();
     tile.depth_offsets = offsets(scratch) + strip_;

@@ -39,6 +39,12 @@ struct MatmulBlocking {
   int64_t strip_rows() const { return 8 * tile_rows; }
 };
 
+// Departures from the usual way to run a product, none of which changes a bit.
+struct MatmulSchedule {
+  double row_scale = 1, column_scale = 1;  // of a task; the second is at most 1
+  bool prefetches = true;
+};
+
 // A kernel that works on one block of a matrix at a time. Its buffer 0 is that block, in scratch memory, and the others
 // are the step's arrays from `first_array` on. Its rows go through all the matrices of the batch.
 struct BlockKernel {
@@ -50,6 +56,7 @@ struct BlockKernel {
 struct MatmulPlan {
   MatmulShape shape;
   MatmulBlocking blocking;
+  MatmulSchedule schedule;
   Code tile, pack_lhs, pack_rhs;
   size_t rhs_array = 1, result_array = 2;
   // They compute an operand that is never stored whole. Its view then gives the strides of a block.

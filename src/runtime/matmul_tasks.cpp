@@ -1,6 +1,7 @@
 #include "runtime/matmul_tasks.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "runtime/thread_pool.h"
 
@@ -15,14 +16,18 @@ constexpr int64_t kWorkPerRound = 10'000'000'000, kLeastRound = 8;
 }  // namespace
 
 // Each task reads its own rows and columns, so blocks stay as large and as square as keeping every thread busy allows.
-MatmulTasks::MatmulTasks(const MatmulShape& shape, const MatmulBlocking& blocking, bool rhs_is_packed) {
-  const int64_t most_rows = rhs_is_packed ? 384 : 512;
+MatmulTasks::MatmulTasks(const MatmulPlan& plan, bool rhs_is_packed) {
+  const MatmulShape& shape = plan.shape;
+  const MatmulBlocking& blocking = plan.blocking;
+  const auto most_rows = static_cast<int64_t>((rhs_is_packed ? 384 : 512) * plan.schedule.row_scale);
+  const auto most_columns =
+      std::max<int64_t>(std::llround(static_cast<double>(blocking.columns) * plan.schedule.column_scale), 1);
   const auto threads =
       static_cast<int64_t>(std::clamp<double>(shape.multiplications() / kLeastWorkPerTask, 1, thread_count()));
   parallel = threads > 1;
   const int64_t row_tiles = ceil_divide(shape.rows, blocking.tile_rows);
   const int64_t column_tiles = ceil_divide(shape.columns, blocking.tile_columns);
-  int64_t row_parts = ceil_divide(shape.rows, most_rows), column_parts = ceil_divide(shape.columns, blocking.columns);
+  int64_t row_parts = ceil_divide(shape.rows, most_rows), column_parts = ceil_divide(shape.columns, most_columns);
   while (true) {
     rows = ceil_divide(row_tiles, row_parts) * blocking.tile_rows;
     columns = ceil_divide(column_tiles, column_parts) * blocking.tile_columns;

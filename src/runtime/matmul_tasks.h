@@ -8,7 +8,7 @@ namespace lisse {
 // A task computes one block of one matrix of the batch.
 struct MatmulTasks {
   // A task that packs its own rhs must be large for that to be cheap. With the rhs packed ahead, it needn't be.
-  MatmulTasks(const MatmulShape& shape, const MatmulBlocking& blocking, bool rhs_is_packed);
+  MatmulTasks(const MatmulPlan& plan, bool rhs_is_packed);
 
   int64_t rows = 0, columns = 0;  // of one task
   int64_t row_blocks = 0, column_blocks = 0, count = 0;

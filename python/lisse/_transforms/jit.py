@@ -7,7 +7,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, TypeAlias, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 from lisse import _core
 from lisse._sharding.arrays import Constrained
@@ -53,24 +53,29 @@ def _select(fun: Callable[..., Any], option: str, argnums: _Numbers, argnames: _
     return _Selection(tuple(sorted({*positions, *both})), tuple(sorted({*names, *both.values()})))
 
 
+class _Options(NamedTuple):
+    fullgraph: bool = False
+    tune: bool = False
+
+
 # Jitting one function again finds its earlier traces, so `jit(f)(x)` in a loop traces once. Those with static
 # arguments aren't kept here: such an argument, like `self`, may refer to the function, which could then never be freed.
-_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[_Selection, bool], _core.JitCache]]
+_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[_Selection, _Options], _core.JitCache]]
 _caches = weakref.WeakKeyDictionary()
 
 
-def _new_cache(fun: Callable[..., Any], static: _Selection, donated: _Selection, fullgraph: bool) -> _core.JitCache:
+def _new_cache(fun: Callable[..., Any], static: _Selection, donated: _Selection, options: _Options) -> _core.JitCache:
     names = [p.name for p in parameters_of(fun) or () if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return _core.make_jit_cache(
-        name_of(fun), names, static.positions, static.names, donated.positions, donated.names, fullgraph
+        name_of(fun), names, static.positions, static.names, donated.positions, donated.names, *options
     )
 
 
-def _cache_for(fun: Callable[..., Any], static: _Selection, donated: _Selection, fullgraph: bool) -> _core.JitCache:
+def _cache_for(fun: Callable[..., Any], static: _Selection, donated: _Selection, options: _Options) -> _core.JitCache:
     if not inspect.isfunction(fun) or static != _Selection():
-        return _new_cache(fun, static, donated, fullgraph)
-    known, options = _caches.setdefault(fun, {}), (donated, fullgraph)
-    return known.get(options) or known.setdefault(options, _new_cache(fun, static, donated, fullgraph))
+        return _new_cache(fun, static, donated, options)
+    known, key = _caches.setdefault(fun, {}), (donated, options)
+    return known.get(key) or known.setdefault(key, _new_cache(fun, static, donated, options))
 
 
 class Jitted(Generic[_Result]):
@@ -79,12 +84,10 @@ class Jitted(Generic[_Result]):
     __name__: str
     __qualname__: str
 
-    def __init__(
-        self, fun: Callable[..., _Result], static: _Selection, donated: _Selection, fullgraph: bool = False
-    ) -> None:
+    def __init__(self, fun: Callable[..., _Result], static: _Selection, donated: _Selection, options: _Options) -> None:
         named_after(fun, self)
-        self._fun, self._static, self._donated, self._fullgraph = fun, static, donated, fullgraph
-        self._cache = _cache_for(fun, static, donated, fullgraph)
+        self._fun, self._static, self._donated, self._options = fun, static, donated, options
+        self._cache = _cache_for(fun, static, donated, options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
         return self._cache.call(self._fun, args, kwargs)  # type: ignore[no-any-return]
@@ -101,7 +104,7 @@ class Jitted(Generic[_Result]):
         found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self._fun, self._static, self._donated, self._fullgraph))
+        return name if found is self else (Jitted, (self._fun, self._static, self._donated, self._options))
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> PyTree:
         """`lisse.eval_shape` of this function, with its static arguments left as they are."""
@@ -134,6 +137,7 @@ def jit(
     donate_argnums: _Numbers = None,
     donate_argnames: _Names = None,
     fullgraph: bool = False,
+    tune: bool = False,
     inline: bool = False,
     keep_unused: bool = False,
 ) -> Jitted[_Result]: ...
@@ -147,6 +151,7 @@ def jit(
     donate_argnums: _Numbers = None,
     donate_argnames: _Names = None,
     fullgraph: bool = False,
+    tune: bool = False,
     inline: bool = False,
     keep_unused: bool = False,
 ) -> Callable[[Callable[..., _Result]], Jitted[_Result]]: ...
@@ -161,6 +166,7 @@ def jit(
     donate_argnums: _Numbers = None,
     donate_argnames: _Names = None,
     fullgraph: bool = False,
+    tune: bool = False,
     inline: bool = False,
     keep_unused: bool = False,
 ) -> Any:
@@ -177,6 +183,8 @@ def jit(
         static_argnums, static_argnames: arguments that reach `fun` as they are. They must be hashable.
         donate_argnums, donate_argnames: arguments whose memory the results may take. Using them again is an error.
         fullgraph: makes a graph break an error, which names the line.
+        tune: times each large kernel under several blockings and schedules when it is compiled, and remembers the
+            fastest on disk. No result changes.
         inline, keep_unused: accepted for JAX's sake, with no effect.
     """
 
@@ -190,7 +198,7 @@ def jit(
             )
         if in_shardings is not None or out_shardings is not None:
             fun = Constrained(fun, in_shardings, out_shardings, static.positions)
-        return Jitted(fun, static, donated, bool(fullgraph))
+        return Jitted(fun, static, donated, _Options(bool(fullgraph), bool(tune)))
 
     return decorate if fun is None else decorate(fun)
 

@@ -82,10 +82,7 @@ std::string generate(const CodeRequest& request, const std::string& name, const 
 }
 
 Code load_or_compile(const CodeRequest& request) {
-  const Target& target = host_target();
-  const std::string key =
-      fmt::format("{} {} {} {} {}\n", generator_digest(), llvm_version(), target.triple, target.cpu, target.features) +
-      request.key;
+  const std::string key = disk_key(request.key);
   const XXH128_hash_t digest = XXH3_128bits(key.data(), key.size());
   const std::string name = fmt::format("lisse_{:016x}{:016x}", digest.high64, digest.low64);
   std::optional<std::string> object = load_cached_object(key);
@@ -98,6 +95,12 @@ Code load_or_compile(const CodeRequest& request) {
 }
 
 }  // namespace
+
+std::string disk_key(const std::string& key) {
+  const Target& target = host_target();
+  return fmt::format("{} {} {} {} {} {}\n{}", generator_digest(), llvm_version(), target.triple, target.cpu,
+                     target.features, target.vector_bytes, key);
+}
 
 std::vector<Code> find_code(const std::vector<CodeRequest>& requests) {
   std::vector<Code> codes(requests.size());

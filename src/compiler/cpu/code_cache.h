@@ -21,6 +21,9 @@ struct CodeRequest {
 // The code for each request. Equal requests are compiled once, and different ones in parallel.
 std::vector<Code> find_code(const std::vector<CodeRequest>& requests);
 
+// What the disk cache knows `key` by, for this build and this processor.
+std::string disk_key(const std::string& key);
+
 // Writes the request's LLVM IR and assembly.
 void dump_code(const CodeRequest& request, const std::string& name, Dump& dump);
 

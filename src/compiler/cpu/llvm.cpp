@@ -32,6 +32,12 @@ void initialize() {
   ensure(kReady, "LLVM can generate code for this processor");
 }
 
+// Only code for another architecture needs this.
+void initialize_all() {
+  [[maybe_unused]] static const bool kReady = (LLVMInitializeAllTargetInfos(), LLVMInitializeAllTargets(),
+                                               LLVMInitializeAllTargetMCs(), LLVMInitializeAllAsmPrinters(), true);
+}
+
 // A machine takes a while to make and can't be shared, so each thread keeps its own.
 LLVMTargetMachineRef machine_for(const Target& target) {
   using Machine = std::unique_ptr<LLVMOpaqueTargetMachine, decltype(&LLVMDisposeTargetMachine)>;
@@ -39,6 +45,7 @@ LLVMTargetMachineRef machine_for(const Target& target) {
   thread_local std::string made_for;
   if (const std::string wanted = target.triple + target.cpu + target.features; made_for != wanted) {
     initialize();
+    if (target.triple != host_target().triple) initialize_all();
     LLVMTargetRef backend = nullptr;
     char* error = nullptr;
     if (LLVMGetTargetFromTriple(target.triple.c_str(), &backend, &error) != 0) throw InternalError(take(error));

@@ -214,8 +214,11 @@ class PackEmitter {
 }  // namespace
 
 MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape) {
+  return blocking_for(host_target(), dtype, shape);
+}
+
+MatmulBlocking blocking_for(const Target& target, DType dtype, const MatmulShape& shape) {
   constexpr int64_t kUsualDepth = 256, kMostColumns = 512;
-  const Target& target = host_target();
   // The sums take all the registers but those for a row of the rhs and for one or two elements of the lhs.
   const int64_t vectors = target.vector_registers / 8;
   MatmulBlocking blocking{.tile_rows = (target.vector_registers - vectors - 2) / vectors,

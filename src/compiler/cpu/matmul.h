@@ -6,7 +6,10 @@
 namespace lisse::cpu {
 
 class Emitter;
+struct Target;
 
+MatmulBlocking blocking_for(const Target& target, DType dtype, const MatmulShape& shape);
+// The same, for the host.
 MatmulBlocking choose_blocking(DType dtype, const MatmulShape& shape);
 
 // Which of an operand's strides is 1. An lhs that two strides don't describe is read through tables of offsets.

@@ -11,6 +11,7 @@
 #include "compiler/cpu/loops.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/schedule.h"
+#include "compiler/cpu/tuning.h"
 
 namespace lisse::cpu {
 namespace {
@@ -109,14 +110,59 @@ MatmulPlan plan_matmul(const MatmulLaunch& matmul, Span<TensorId> arrays, const 
   return plan;
 }
 
+// Variant 0 of each list is the usual one.
+constexpr MatmulSchedule kMatmulSchedules[] = {{},       {0.25, 1}, {0.5, 1},    {2, 1},
+                                               {1, 0.5}, {2, 0.5},  {0.5, 0.25}, {1, 1, false}};
+struct LoopSchedule {
+  int64_t task_scale = 1;
+  bool flips_threading = false;
+};
+constexpr LoopSchedule kLoopSchedules[] = {{}, {1, true}, {4}, {16}};
+
+std::unique_ptr<Step> make_loops(const LoopLaunch& loops, const Code& code, bool parallel,
+                                 const LoopSchedule& schedule) {
+  TaskGrid grid = loops.grid;
+  const auto is_part = [](const ExprNode& node) { return node.kind == ExprKind::kPart; };
+  // Tasks that write partial results decide how a sum is grouped.
+  if (std::none_of(loops.kernel.exprs.begin(), loops.kernel.exprs.end(), is_part))
+    grid.rows_per_task *= schedule.task_scale;
+  return loop_step({code, loops.kernel.parameters()}, grid, scratch_bytes(loops.kernel, grid.columns_per_task),
+                   parallel != schedule.flips_threading);
+}
+
+// The fastest of the variants if this thread is tuning, and otherwise the first.
+std::unique_ptr<Step> choose_variant(const Launch& launch, const Program& program, size_t variants,
+                                     const std::function<std::unique_ptr<Step>(size_t)>& make) {
+  if (!is_tuning() || work_of(launch, program) < kLeastParallelWork / 4) return make(0);
+  Trial trial{.key = {}, .variants = variants, .make = make, .array_bytes = {}};
+  for (const CodeRequest& request : requests_of(launch)) trial.key += request.key;
+  for (const TensorId tensor : launch.arrays) {
+    trial.array_bytes.push_back(program.tensors[tensor].type.nbytes());
+    trial.key += fmt::format(" {}", program.tensors[tensor].type);
+  }
+  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) {
+    const TensorId rhs = launch.arrays[matmul->rhs_array];
+    if (static_cast<size_t>(rhs) < program.arguments || !program.tensors[rhs].constant.is_null())
+      trial.stable_array = matmul->rhs_array;
+    trial.key += fmt::format(" {} {} {}", matmul->shape.rows, matmul->shape.columns, trial.stable_array.has_value());
+  }
+  return make(fastest_variant(trial));
+}
+
 std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, const Code*& code) {
   if (const auto* loops = std::get_if<LoopLaunch>(&launch.work)) {
-    return loop_step({*code++, loops->kernel.parameters()}, loops->grid,
-                     scratch_bytes(loops->kernel, loops->grid.columns_per_task),
-                     work_of(launch, program) >= kLeastParallelWork);
+    const Code& own = *code++;
+    return choose_variant(launch, program, std::size(kLoopSchedules), [&](size_t variant) {
+      return make_loops(*loops, own, work_of(launch, program) >= kLeastParallelWork, kLoopSchedules[variant]);
+    });
   }
-  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work))
-    return matmul_step(plan_matmul(*matmul, launch.arrays, program, code));
+  if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) {
+    MatmulPlan plan = plan_matmul(*matmul, launch.arrays, program, code);
+    return choose_variant(launch, program, std::size(kMatmulSchedules), [&](size_t variant) {
+      plan.schedule = kMatmulSchedules[variant];
+      return matmul_step(plan);
+    });
+  }
   if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work))
     return make_attention_step(attention->shape, code);
   if (const auto* host = std::get_if<HostLaunch>(&launch.work)) return host_step(host->routine);

@@ -4,6 +4,12 @@
 #include <llvm-c/TargetMachine.h>
 #include <unistd.h>
 
+#include <cstdlib>
+#include <sstream>
+
+#include "base/format.h"
+#include "lisse/error.h"
+
 namespace lisse::cpu {
 namespace {
 
@@ -13,18 +19,54 @@ std::string take(char* message) {
   return text;
 }
 
+constexpr int64_t kUsualL2 = int64_t{512} << 10;
+
+bool has_feature(const Target& target, const std::string& feature) {
+  return (target.features + ",").find(feature + ",") != std::string::npos;
+}
+
+Target with_registers(Target target) {
+  const bool is_wide = has_feature(target, "+avx512vl");
+  target.vector_bytes = is_wide ? 64 : has_feature(target, "+avx2") ? 32 : 16;
+  target.vector_registers = is_wide || target.triple.starts_with("aarch64") ? 32 : 16;
+  target.l2_bytes = kUsualL2;
+  return target;
+}
+
+Target restricted(const Target& host, std::string_view name) {
+  if (name == "16-lanes") return {host.triple, host.cpu, host.features, 64, 32};
+  Target target = named_target(name);
+  const auto architecture = [](const Target& of) { return of.triple.substr(0, of.triple.find('-')); };
+  bool runs = architecture(target) == architecture(host);
+  std::istringstream features(target.features);
+  for (std::string feature; std::getline(features, feature, ',');) runs = runs && has_feature(host, feature);
+  if (!runs)
+    throw ValueError(fmt::format("LISSE_TARGET is '{}', which this processor, {}, cannot run", name, host.cpu));
+  target.triple = host.triple;
+  return target;
+}
+
 Target detect() {
-  constexpr int64_t kUsualL2 = int64_t{512} << 10;
-  Target target{take(LLVMGetDefaultTargetTriple()), take(LLVMGetHostCPUName()), take(LLVMGetHostCPUFeatures())};
-  const auto has = [&](const char* feature) { return (target.features + ",").find(feature) != std::string::npos; };
-  target.vector_bytes = has("+avx512vl,") ? 64 : has("+avx2,") ? 32 : 16;
-  target.vector_registers = has("+avx512vl,") || target.triple.starts_with("aarch64") ? 32 : 16;
+  Target target =
+      with_registers({take(LLVMGetDefaultTargetTriple()), take(LLVMGetHostCPUName()), take(LLVMGetHostCPUFeatures())});
+  if (const char* name = std::getenv("LISSE_TARGET"); name != nullptr && *name != '\0')
+    target = restricted(target, name);
   const int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
   target.l2_bytes = l2 > 0 ? l2 : kUsualL2;
   return target;
 }
 
 }  // namespace
+
+Target named_target(std::string_view name) {
+  const std::string x86 = "x86_64-pc-linux-gnu", avx2 = "+avx2,+fma,+f16c,+bmi2";
+  if (name == "sse") return with_registers({x86, "x86-64-v2", "+sse4.2"});
+  if (name == "avx2") return with_registers({x86, "x86-64-v3", avx2});
+  if (name == "avx512") return with_registers({x86, "x86-64-v4", avx2 + ",+avx512f,+avx512vl,+avx512bw,+avx512dq"});
+  if (name == "neon") return with_registers({"aarch64-unknown-linux-gnu", "generic", "+neon"});
+  throw ValueError(fmt::format("there is no target '{}'", name),
+                   {.hint = "LISSE_TARGET may be sse, avx2, avx512, neon or 16-lanes"});
+}
 
 const Target& host_target() {
   static const Target& kHost = *new Target(detect());

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace lisse::cpu {
 
@@ -16,6 +17,10 @@ struct Target {
   int lanes() const { return vector_bytes / 4; }
 };
 
+// This processor, or the lesser one that LISSE_TARGET names.
 const Target& host_target();
+
+// "sse", "avx2", "avx512" or "neon": the oldest processors with those instructions. Throws a ValueError for any other.
+Target named_target(std::string_view name);
 
 }  // namespace lisse::cpu
