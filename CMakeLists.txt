@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lisse VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LISSE_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
-option(LISSE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LISSE_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(LISSE_BUILD_PYTHON "Build the Python package" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -29,6 +29,7 @@ endif()
 
 if(LISSE_BUILD_EXAMPLES)
   add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()
 
 if(LISSE_BUILD_PYTHON)

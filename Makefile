@@ -8,11 +8,13 @@
 #   make sanitize     run the C++ tests under AddressSanitizer and UBSan, in a build of their own
 #   make sanitize-threads  the same under ThreadSanitizer
 #   make fuzz         fuzz the file readers for a minute; needs clang-19 and libclang-rt-19-dev
+#   make bench        time Lisse beside JAX, PyTorch, ONNX Runtime and OpenBLAS; see docs/speed.md
 #   make lint         check format, lint, types and the order of the folders
 #   make format       format the sources
 #   make clean        remove the build
 
 PYTHON ?= python3
+BENCH = --rounds 3
 DATA = /usr/share/datasets/fashion-mnist
 # Through the environment, a folder's name needs no quoting.
 export DEMO_DATA := $(value DATA)
@@ -25,7 +27,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test test-peers sanitize sanitize-threads fuzz lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test test-peers bench sanitize sanitize-threads fuzz lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -47,6 +49,11 @@ test: all
 test-peers: build/configured .venv-peers/installed
 	cmake --build build --target _core
 	.venv-peers/bin/python -m pytest -n 2 tests/peers
+
+bench: build/configured $(if $(PEERS),,.venv-bench/installed)
+	cmake --build build --target _core sweep
+	build/bench/sweep
+	PYTHONPATH="$$PWD/build/python" "$(or $(PEERS),.venv-bench)/bin/python" bench/run.py --json build/bench.json $(BENCH)
 
 sanitize: | build-tools
 	cmake -B build-sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize -DLISSE_BUILD_EXAMPLES=OFF \
@@ -116,4 +123,8 @@ venv: .venv/installed
 # Apart, so that nothing else can come to need a peer. It takes the Python that the extension is built for.
 .venv-peers/installed: .venv/installed
 	@.venv/bin/python tools/make_venv.py .venv-peers peers
+	@touch $@
+
+.venv-bench/installed: .venv/installed
+	@.venv/bin/python tools/make_venv.py .venv-bench bench
 	@touch $@

@@ -17,6 +17,8 @@ namespace {
 
 // Of one buffer, which may hold the stacked weights of many layers.
 constexpr size_t kMostCopies = 1024;
+// A buffer that is read in many ways, or through a broadcast, keeps copies of only so many times its size.
+constexpr int64_t kMostGrowth = 8;
 
 thread_local StableMemory* innermost = nullptr;
 std::atomic<int64_t> chosen_limit{-1}, total_bytes{0};
@@ -57,6 +59,8 @@ class StableMemory::Copies final : public Buffer::Attachment {
  public:
   ~Copies() override { total_bytes -= bytes_; }
 
+  std::atomic<int64_t> most_bytes{INT64_MAX};
+
   using Key = std::pair<const std::byte*, uint64_t>;  // a source and a layout
   Buffer find(const Key& key, size_t bytes, const std::function<void(std::byte*)>& fill) {
     const auto size = static_cast<int64_t>(bytes), limit = config::packed_bytes_limit();
@@ -69,7 +73,7 @@ class StableMemory::Copies final : public Buffer::Attachment {
       }
       if (found->second.is_claimed) return found->second.copy;  // null while another thread fills it
       // Nothing is evicted: a model that doesn't fit comes round in the same order, and would evict all of itself.
-      if (size > limit - total_bytes) return {};
+      if (size > std::min(limit - total_bytes, most_bytes - bytes_)) return {};
       found->second.is_claimed = true;
       total_bytes += size;
       bytes_ += size;
@@ -108,7 +112,9 @@ StableMemory::Copies* StableMemory::copies_of(const std::byte* source) {
   for (size_t i = buffers_.size(); i-- > 0;) {
     if (!holds(buffers_[i], source)) continue;
     if (i >= inputs_) return nullptr;
-    return static_cast<Copies*>(buffers_[i].attachment([]() -> Buffer::Attachment* { return new Copies; }));
+    auto* copies = static_cast<Copies*>(buffers_[i].attachment([]() -> Buffer::Attachment* { return new Copies; }));
+    copies->most_bytes = kMostGrowth * static_cast<int64_t>(buffers_[i].size());
+    return copies;
   }
   const size_t number = std::find(arrays_.begin(), arrays_.end(), source) - arrays_.begin();
   if (number == arrays_.size()) return nullptr;
