@@ -10,8 +10,9 @@ namespace lisse {
 namespace {
 
 constexpr int64_t kLeastElementsToPutOff = 4096;
-constexpr int kLongestChain = 8;          // of nodes that are put off
-constexpr int kMostCostToPutOff = 8;      // a division, but no exponential
+// Of a chain of nodes that is put off: an activation and its derivative, which take less time than to store them.
+constexpr int kMostChainCost = 60;
+constexpr int kLeastNodeCost = 3;         // which bounds the length of a chain
 constexpr int64_t kMostViewedExcess = 4;  // a view may keep an array this many times its size
 
 // The values that the roots and the effects need.
@@ -44,28 +45,29 @@ Mask stored_anyway(const Graph& graph, const Mask& needed) {
 
 int64_t size_of(const Graph& graph, ValueId value) { return element_count(graph.type(value).shape).value(); }
 
-// For each value, the length of the chain of cheap nodes that makes it from values that are kept, or 0 if it is better
+// For each value, the cost of the chain of nodes that makes it from values that are kept, or 0 if it is better
 // computed now.
-std::vector<int> chain_lengths(const Graph& graph, const Mask& held, std::optional<ValueId> wanted) {
+std::vector<int> chain_costs(const Graph& graph, const Mask& held, std::optional<ValueId> wanted) {
   const Mask stored = stored_anyway(graph, needed_values(graph, held));
-  std::vector<int> lengths(graph.value_count());
+  std::vector<int> costs(graph.value_count());
   for (const Node& node : graph.nodes()) {
     const Lowering lowering = node.op->lowering();
-    if (node.outputs.size() != 1 || node.op->has_effect() || node.op->cost() > kMostCostToPutOff) continue;
+    if (node.outputs.size() != 1 || node.op->has_effect()) continue;
     const ValueId value = node.outputs[0];
     const int64_t size = size_of(graph, value);
-    const bool is_cheap = lowering == Lowering::kConstant || lowering == Lowering::kView ||
+    const bool can_fuse = lowering == Lowering::kConstant || lowering == Lowering::kView ||
                           (lowering == Lowering::kPointwise && !stored[value]);
-    if (!is_cheap || value == wanted || (held[value] && size < kLeastElementsToPutOff)) continue;
-    int longest = 0;
+    if (!can_fuse || value == wanted || (held[value] && size < kLeastElementsToPutOff)) continue;
+    int dearest = 0;
     for (const ValueId input : node.inputs) {
       const bool may_keep = lowering == Lowering::kView && size_of(graph, input) / kMostViewedExcess <= size;
-      const bool is_at_hand = lengths[input] > 0 || held[input] || may_keep;
-      longest = std::max(longest, is_at_hand ? lengths[input] : kLongestChain);
+      const bool is_at_hand = costs[input] > 0 || held[input] || may_keep;
+      dearest = std::max(dearest, is_at_hand ? costs[input] : kMostChainCost);
     }
-    if (longest < kLongestChain) lengths[value] = longest + 1;
+    const int cost = dearest + std::max(node.op->cost(), kLeastNodeCost);
+    if (cost <= kMostChainCost) costs[value] = cost;
   }
-  return lengths;
+  return costs;
 }
 
 class SegmentCutter {
@@ -120,7 +122,7 @@ class SegmentCutter {
 }  // namespace
 
 std::vector<Fate> choose_fates(const Graph& graph, const Mask& held, std::optional<ValueId> wanted, bool may_put_off) {
-  const std::vector<int> chains = may_put_off ? chain_lengths(graph, held, wanted) : std::vector<int>(held.size());
+  const std::vector<int> chains = may_put_off ? chain_costs(graph, held, wanted) : std::vector<int>(held.size());
   std::vector<Fate> fates(held.size(), Fate::kDropped);
   Mask outlives = held;
   for (auto value = static_cast<ValueId>(held.size()); value-- > 0;) {

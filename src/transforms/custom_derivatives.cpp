@@ -213,19 +213,31 @@ Arrays apply_under(JvpTrace& trace, const CustomCall& call, const Arrays& argume
   return trace.wrap(out.primals, out.tangents);
 }
 
+// If only jits that may break lie between the trace and the root, breaks them all: no derivative can then be asked.
+bool break_to_the_root(Trace& trace, const std::string& cause) {
+  std::vector<Breakable*> jits;
+  for (Trace* outer = &trace; outer != &eager_trace(); outer = outer->parent()) {
+    jits.push_back(dynamic_cast<Breakable*>(outer));
+    if (jits.back() == nullptr || !jits.back()->may_break()) return false;
+  }
+  for (Breakable* jit : jits) jit->note_break(cause);
+  return true;
+}
+
 // A function that needs values can't become a node, so it breaks the graph of the jit that it is called in.
 // `passed` are the arguments as they reach that jit.
 Arrays apply_in_jit(Trace& trace, Breakable& jit, const CustomCall& call, const Arrays& arguments, Arrays passed) {
-  const bool is_outermost = trace.parent() == &eager_trace();
-  if (is_outermost && jit.has_broken()) return call.body(arguments);  // no derivative will be asked of this trace
+  // No derivative will be asked of such a trace.
+  if (jit.has_broken() && trace.parent() == &eager_trace()) return call.body(arguments);
   try {
     return bind_as_node(call, arguments);
   } catch (const std::exception& error) {
     if (is_interrupt(error) || !jit.may_break()) throw;
   }
   // A failure of any other kind comes again below.
-  jit.note_break("the custom derivative of " + call.options.name);
-  if (is_outermost) return call.body(arguments);
+  const std::string cause = "the custom derivative of " + call.options.name;
+  if (break_to_the_root(trace, cause)) return call.body(arguments);
+  jit.note_break(cause);
   for (Array& argument : passed) {
     if (trace.owns(argument)) argument = jit.compute(argument);
   }

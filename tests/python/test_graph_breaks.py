@@ -262,6 +262,17 @@ def test_a_function_with_a_custom_derivative_may_break(transform):
         assert gradient(x) == 80 * abs(x)
 
 
+def test_such_a_function_may_close_over_a_traced_value():
+    def scaled(x):
+        times_x = lisse.custom_jvp(lambda y: y * x if y > 0 else y)
+        times_x.defjvp(lambda primals, tangents: (times_x(*primals), 10 * tangents[0]))
+        return times_x(x + 1)
+
+    nested = jit(lambda x: jit(scaled)(x))
+    assert [nested(2.0), nested(-3.0)] == [6, -2]
+    assert grad(nested)(2.0) == 10 + 3
+
+
 def address(x):
     return np.asarray(x).ctypes.data
 
