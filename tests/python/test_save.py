@@ -1,6 +1,7 @@
 """save and load, on sound files. test_damaged_files.py has the others."""
 
 import collections
+import fcntl
 import io
 import os
 import re
@@ -204,6 +205,24 @@ def large(tmp_path):
     return path, expected
 
 
+def test_a_large_file_is_mapped_where_there_are_leases(large):
+    path, expected = large
+    with open(path, "rb") as file:
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError:
+            pytest.skip("this file system has no leases")
+    x = lisse.load(path)
+    assert is_mapped(path) and x[-1] == expected[-1]
+
+
+def test_numpy_leaves_are_copies_unless_mapping_is_asked_for(path):
+    lisse.save(path, np.ones(2000))
+    assert lisse.load(path).flags.writeable and not is_mapped(path)
+    view = lisse.load(path, mmap=True)
+    assert is_mapped(path) and not view.flags.writeable and view.sum() == 2000
+
+
 def test_a_mapping_lasts_as_long_as_its_arrays_and_is_never_written(large):
     path, expected = large
     assert lisse.load(path, mmap=False)[-1] == expected[-1] and not is_mapped(path)
@@ -266,6 +285,8 @@ def test_leaves_in_equinoxs_format(tmp_path):
     ]:
         with pytest.raises(errors.FileError, match=re.escape(complaint)):
             lisse.tree_deserialise_leaves(tmp_path / "model", wrong)
+    with pytest.raises(errors.FileError, match="cannot read the leaf"):
+        lisse.tree_deserialise_leaves(io.BytesIO((tmp_path / "model.eqx").read_bytes().replace(b"}", b"(")), like)
 
 
 def test_a_png_holds_its_pixels(tmp_path):

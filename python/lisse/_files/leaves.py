@@ -3,17 +3,21 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 
-from lisse import _core, dtypes, errors, random, tree, tree_util
+from lisse import _core, dtypes, random, tree, tree_util
 from lisse._core import Array
 from lisse._models.filters import IsLeaf, is_array, is_array_like
 from lisse._transforms.abstract import ShapeDtypeStruct
 from lisse.typing import PyTree
 
 PathOrFile = str | os.PathLike[str] | IO[bytes]
+
+# NumPy reads a header as Python source.
+_SIGNS_OF_DAMAGE = (ValueError, TypeError, EOFError, MemoryError, OverflowError, SyntaxError, TokenError)
 
 
 def _is_key(leaf: Any) -> bool:
@@ -101,7 +105,7 @@ def tree_deserialise_leaves(
     def read(spec: Any, path: str, leaf: Any) -> Any:
         try:
             loaded = spec(path_or_file, leaf)
-        except (ValueError, EOFError, MemoryError, OverflowError, errors.DTypeError) as error:
+        except _SIGNS_OF_DAMAGE as error:
             _core.fail("FileError", f"cannot read the leaf at {path} from {source}: {error}")
         if _type_of(loaded) != _type_of(leaf):
             _core.fail(

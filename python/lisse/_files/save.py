@@ -29,8 +29,11 @@ def _kind_of(leaf: Any) -> str:
     return "numpy" if isinstance(leaf, np.ndarray) else "scalar" if isinstance(leaf, np.generic) else "array"
 
 
-def _as_kind(array: Array, kind: str) -> Any:
-    return array if kind == "array" else np.array(array) if kind == "numpy" else np.array(array)[()]
+def _as_kind(array: Array, kind: str, as_view: bool) -> Any:
+    if kind == "array":
+        return array
+    data = np.asarray(array) if as_view else np.array(array)
+    return data if kind == "numpy" else data[()]
 
 
 class NamedLeaves:
@@ -59,12 +62,12 @@ class NamedLeaves:
         except errors.DTypeError:
             _core.fail("DTypeError", f"cannot save {name!r}, which is a {type(leaf).__name__} of dtype {leaf.dtype}")
 
-    def with_arrays(self, arrays: Sequence[Array | None]) -> PyTree:
+    def with_arrays(self, arrays: Sequence[Array | None], as_views: bool = False) -> PyTree:
         """The tree with other arrays, each of the kind that it replaces. None leaves one as it is."""
         leaves = list(self.leaves)
         for i, array in zip(self.tensors.values(), arrays, strict=True):
             if array is not None:
-                leaves[i] = _as_kind(array, _kind_of(leaves[i]))
+                leaves[i] = _as_kind(array, _kind_of(leaves[i]), as_views)
         return tree.unflatten(self.structure, leaves)
 
 
@@ -122,7 +125,8 @@ def load(
         like: a tree to fill. Its arrays, which may be `ShapeDtypeStruct`s, must have the file's shapes and dtypes.
         strict: if false, tensors that `like` lacks are passed over, and leaves that the file lacks keep their values.
         mmap: whether arrays read the file's pages in place. By default those of a large file do, provided that the
-            system will give notice of a write to it, so that they can be copied first.
+            system will give notice of a write to it, so that they can be copied first. Leaves that were NumPy's come
+            back as writable copies, unless this is true.
         max_bytes: the most that a .npz file may decompress to; by default 16 GiB.
 
     Raises:
@@ -136,7 +140,7 @@ def load(
             named.leaves[named.values[name]] = values[name]
         wanted = [named.leaves[i] for i in named.tensors.values()]
         shapes, dtypes = [leaf.shape for leaf in wanted], [leaf.dtype for leaf in wanted]
-        return named.with_arrays(file.read_like(list(named.tensors), shapes, dtypes, strict))
+        return named.with_arrays(file.read_like(list(named.tensors), shapes, dtypes, strict), bool(mmap))
     if nodes:
-        return outline.build(nodes, lambda kind, name: _as_kind(file.read(name), kind))
+        return outline.build(nodes, lambda kind, name: _as_kind(file.read(name), kind, bool(mmap)))
     return file.read(*file.names()) if file.format() == "npy" else {name: file.read(name) for name in file.names()}
