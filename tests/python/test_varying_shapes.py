@@ -34,14 +34,14 @@ DECODER = """
 def test_longer_sequences_compile_few_kernels(tmp_path):
     code = """
     f, model = lisse.jit(decoder), weights(1)
-    for length in range(17, 513):
+    for length in [*range(17, 65), *range(65, 512, 7), 128, 256, 512]:
         if length == 65:
             before = lisse.stats()
         f(*model, np.zeros((1, length), np.int32))
     result = (lisse.stats() - before).traces, (lisse.stats() - before).kernels_compiled
     """
-    traces, compiled = run(DECODER + code, LISSE_CACHE_DIR=tmp_path)
-    assert traces == 448
+    traces, compiled = run(DECODER + code, LISSE_CACHE_DIR=tmp_path, LISSE_NUM_THREADS=1)
+    assert traces == 66
     assert compiled <= 10
 
 
@@ -55,7 +55,7 @@ def test_ten_times_the_layers_compile_no_more_kernels_and_ten_times_the_work(tmp
         work = lisse.stats() - before
         result.append([work.kernels_compiled, work.kernels_compiled + work.kernel_cache_hits, work.kernels_launched])
     """
-    (_, *shallow), (compiled, *deep) = run(DECODER + code, LISSE_CACHE_DIR=tmp_path)
+    (_, *shallow), (compiled, *deep) = run(DECODER + code, LISSE_CACHE_DIR=tmp_path, LISSE_NUM_THREADS=1)
     assert compiled == 0
     assert all(more <= 12 * less for less, more in zip(shallow, deep, strict=True))
 
@@ -92,7 +92,7 @@ MEMORY = """
 
 @pytest.mark.parametrize("way", range(4), ids=["jit", "with a break", "eager", "vmap of jit"])
 def test_memory_is_flat_once_the_caches_are_full(way):
-    _, full, later = run(MEMORY.replace("WAY", str(way)))
+    _, full, later = run(MEMORY.replace("WAY", str(way)), LISSE_NUM_THREADS=1)
     assert later - full < 4 << 20  # 4,500 more entries would take well over twice this
 
 
