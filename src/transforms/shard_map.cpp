@@ -9,6 +9,7 @@
 #include "base/layout.h"
 #include "base/mesh_context.h"
 #include "ir/trace.h"
+#include "primitives/indexing.h"
 #include "primitives/placement.h"
 #include "primitives/rules.h"
 #include "transforms/batch.h"
@@ -19,6 +20,9 @@ namespace {
 using Names = std::vector<std::string>;
 
 bool contains(const Names& names, const std::string& name) { return std::count(names.begin(), names.end(), name) > 0; }
+
+// As a lookup, which sends just that slice.
+Array first_slice(const Array& x) { return lax::squeeze(gather(x, {Array::scalar(0, {int32})}, {{0}, {1}}), {0}); }
 
 // An array is mapped in its blocked form: first an axis for each mapped mesh axis that cuts it, then those of a shard.
 class Mapper {
@@ -154,7 +158,7 @@ class Mapper {
                         i, name, to_string(out_specs_[i])),
             {.hint = "name the axis in out_specs, combine the values with psum or pmean, or pass check_vma=False"});
       }
-      result = is_cut ? lax::broadcast(result, {size_of(name)}) : lax::squeeze(lax::slice_in_dim(result, 0, 1), {0});
+      result = is_cut ? lax::broadcast(result, {size_of(name)}) : first_slice(result);
     }
     return std::move(results.values);
   }

@@ -79,6 +79,8 @@ Factoring factoring_of(const Graph& graph, const Node& node) {
                                  ? op.name() == "check"
                                  : results == node.outputs.size() && (makes_axes || results < factor.uses.size());
     factor.is_reduced = results == 0 && reduces_along(op, factor);
+    // Along a batch axis of attention, the slope of an operand that is broadcast is a sum.
+    const bool is_summed_in_some = op.name() == "attention_backward" && results > 0 && results < factor.uses.size();
     // Each device serves the indices that point into its own rows. A wider window could lie across two devices.
     if (const std::optional<Dim> window = window_along(op, factor)) {
       const DType dtype = graph.type(node.inputs[0]).dtype;
@@ -86,7 +88,7 @@ Factoring factoring_of(const Graph& graph, const Node& node) {
       factor.is_indexed = true;
       factor.is_reduced = results == 0;
     }
-    if (is_parallel || factor.is_reduced) factoring.factors.push_back(std::move(factor));
+    if (is_parallel || is_summed_in_some || factor.is_reduced) factoring.factors.push_back(std::move(factor));
   }
   return factoring;
 }
@@ -155,12 +157,13 @@ Layout Assignment::layout(size_t tensor) const {
   return layout;
 }
 
-Axes Assignment::reduced_axes() const {
-  Axes axes;
-  for (size_t factor = 0; factor < axes_.size(); ++factor) {
-    if (factoring_.factors[factor].is_reduced) axes.append(axes_[factor]);
+Axes Assignment::reduced_axes(size_t result) const {
+  const Layout kept = layout(result);
+  Axes reduced;
+  for (const Axes& axes : axes_) {
+    if (!axes.empty() && !uses_axis(kept, axes[0])) reduced.append(axes);
   }
-  return sorted(axes);
+  return sorted(reduced);
 }
 
 bool starts_with(const Axes& axes, const Axes& prefix) {

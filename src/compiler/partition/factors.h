@@ -48,8 +48,8 @@ class Assignment {
   // Splits a factor of a tensor by the leading `axes` that divide it, and returns how many those are.
   size_t write(const Factor::Use& use, const Axes& axes, Layout& layout) const;
   Layout layout(size_t tensor) const;
-  // Those of the reduced factors, in increasing order.
-  Axes reduced_axes() const;
+  // Those of the factors that this tensor, a result, lacks; in increasing order.
+  Axes reduced_axes(size_t result) const;
 
  private:
   Mesh mesh_;

@@ -94,22 +94,20 @@ Array localize_indices(const Primitive& op, Arrays& in, const Layout& table, Mes
   return is_own;
 }
 
-// x, with a term that changes no sum in place of the windows that aren't its own.
-Array own_windows(const Array& x, const Array& is_own) {
-  const Array nothing = Array::scalar(is_floating(x.dtype()) ? Scalar(-0.0) : Scalar(0), x.type().element());
-  return lax::select(lax::expand_dims(is_own, axis_range(is_own.ndim(), x.ndim())), x, nothing);
-}
-
 // Readies the operands of a sum of which each device takes some terms.
 void prepare_partial_sum(const Primitive& op, Arrays& in, DType dtype, const Axes& axes, Mesh mesh) {
   for (size_t i = 0; i < std::min<size_t>(in.size(), 2); ++i) {
     if (in[i].dtype() == dtype) in[i] = cast(in[i], {summing_dtype(dtype), in[i].weak()});
   }
   // What a scatter adds to must be counted once.
-  if (op.as<Scatter>() != nullptr) in[0] = lax::select(device_rank(mesh, axes) == 0, in[0], zeros_of(in[0].type()));
+  if (op.as<Scatter>() != nullptr) in[0] = term_if(device_rank(mesh, axes) == 0, in[0]);
 }
 
 }  // namespace
+
+Array term_if(const Array& counts, const Array& x) {
+  return lax::select(counts, x, Array::scalar(is_floating(x.dtype()) ? Scalar(-0.0) : Scalar(0), x.type().element()));
+}
 
 std::vector<Held> apply_locally(const Graph& graph, const Node& node, const Factoring& factoring,
                                 const Assignment& assignment, Arrays in, Resharder& resharder) {
@@ -125,18 +123,18 @@ std::vector<Held> apply_locally(const Graph& graph, const Node& node, const Fact
     return results;
   }
 
-  const Axes reduced = assignment.reduced_axes();
+  const Axes reduced = assignment.reduced_axes(factoring.operands);
   const DType dtype = graph.type(node.outputs[0]).dtype;
   const ScalarOp combine = dtype == bool_ && factoring.combine == ScalarOp::kAdd ? ScalarOp::kOr : factoring.combine;
   if (!reduced.empty() && combine == ScalarOp::kAdd) prepare_partial_sum(*node.op, in, dtype, reduced, mesh);
   const Array is_own = in.empty() ? Array() : localize_indices(*node.op, in, assignment.layout(0), mesh);
   Arrays out = bind_locally(graph, node, in, results[0].layout, shapes[0], resharder);
-  if (!is_own.is_null()) out[0] = own_windows(out[0], is_own);
+  if (!is_own.is_null()) out[0] = term_if(lax::expand_dims(is_own, axis_range(is_own.ndim(), out[0].ndim())), out[0]);
   for (size_t i = 0; i < out.size(); ++i) {
     ensure(out[i].shape() == shapes[i], "an operation on parts of its operands gives parts of its results");
     results[i].array = out[i];
     if (combine == ScalarOp::kAdd) {
-      results[i].unsummed = reduced;
+      results[i].unsummed = assignment.reduced_axes(factoring.operands + i);
     } else if (!reduced.empty()) {
       results[i].array = reduce_by(combine, resharder.exchange(out[i], {ExchangeKind::kAllGather, reduced}), {0});
     }

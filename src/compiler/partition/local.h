@@ -10,4 +10,7 @@ namespace lisse::partitioner {
 std::vector<Held> apply_locally(const Graph& graph, const Node& node, const Factoring& factoring,
                                 const Assignment& assignment, Arrays in, Resharder& resharder);
 
+// x where `counts` is true, and elsewhere a term that changes no sum.
+Array term_if(const Array& counts, const Array& x);
+
 }  // namespace lisse::partitioner

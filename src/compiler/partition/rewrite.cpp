@@ -137,6 +137,9 @@ class Writer {
   // A linear operation on unsummed operands, so that one sum serves them all.
   std::optional<Held> on_terms(const Node& node) {
     if (node.inputs.empty()) return std::nullopt;
+    if (node.inputs.size() == 2 && graph_.type(node.inputs[0]).ndim() + graph_.type(node.inputs[1]).ndim() == 0) {
+      return on_scalar_terms(node);
+    }
     const Axes unsummed = values_[node.inputs[0]].held.unsummed;
     if (unsummed.empty() || !passes_terms_on(graph_, node)) return std::nullopt;
     const Factoring factoring = factoring_of(graph_, node);
@@ -153,6 +156,29 @@ class Writer {
     Held result = apply_locally(graph_, node, factoring, assignment, in, resharder_)[0];
     result.unsummed = sorted(joined(result.unsummed, unsummed));
     return result;
+  }
+
+  // A global norm adds up many scalars, of which only some are unsummed. The first device takes the others as terms.
+  std::optional<Held> on_scalar_terms(const Node& node) {
+    Axes all;
+    for (const ValueId input : node.inputs) {
+      for (const int64_t axis : values_[input].held.unsummed) {
+        if (values_[input].uses != 1) return std::nullopt;
+        if (!all.contains(axis)) all.push_back(axis);
+      }
+    }
+    if (all.empty() || scalar_op_of(*node.op) != ScalarOp::kAdd) return std::nullopt;
+    Arrays terms;
+    for (const ValueId input : node.inputs) {
+      const Held& held = values_[input].held;
+      Array term = held.unsummed.empty() ? in_layout(input, {}) : held.array;
+      term = cast(term, {summing_dtype(term.dtype())});
+      for (const int64_t axis : all) {
+        if (!held.unsummed.contains(axis)) term = term_if(device_rank(resharder_.mesh(), {axis}) == 0, term);
+      }
+      terms.push_back(term);
+    }
+    return Held{node.op->bind_one(terms), {}, sorted(all)};
   }
 
   const Layout& present_layout(ValueId id) const {

@@ -88,6 +88,9 @@ class Scheduler {
   void finish(const std::deque<Task>::iterator& exchange) {
     auto& host = std::get<HostLaunch>(exchange->launch.work);
     host.name += "_done";
+    StepDescription& description = exchange->launch.description;
+    description.kind = description.operations = host.name;
+    description.bytes = 0;
     host.routine = [](std::byte* const* data) { this_device().finish(data[1]); };
     order_.push_back(std::move(exchange->launch));
     unfinished_.erase(exchange);
