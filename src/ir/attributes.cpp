@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/hash.h"
 #include "ir/graph.h"
+#include "ir/sharded.h"
 #include "ir/stored.h"
 
 namespace lisse {
@@ -23,14 +24,20 @@ std::string_view bytes_of(const Array& array) {
   return {reinterpret_cast<const char*>(buffer.data()), buffer.size()};
 }
 
+// Of an array's data, without putting shards together.
+const void* identity_of(const Array& array) {
+  if (const Shards* shards = shards_of(array)) return shards;
+  return buffer_of(array).data();
+}
+
 struct HashValue {
   size_t operator()(int64_t value) const { return value; }
   size_t operator()(const Shape& shape) const { return ArrayType{bool_, shape}.hash(); }
   size_t operator()(const std::string& text) const { return std::hash<std::string>()(text); }
   size_t operator()(const GraphPtr& graph) const { return structure_hash(*graph); }
   size_t operator()(const Array& array) const {
-    const std::string_view bytes = bytes_of(array);
-    return array.ndim() == 0 ? std::hash<std::string_view>()(bytes) : std::hash<const void*>()(bytes.data());
+    return array.ndim() == 0 ? std::hash<std::string_view>()(bytes_of(array))
+                             : std::hash<const void*>()(identity_of(array));
   }
 };
 
@@ -46,7 +53,7 @@ struct EqualValues {
   bool operator()(const Array& a) const {
     const auto& b = std::get<Array>(other);
     if (a.type() != b.type()) return false;
-    return a.ndim() == 0 ? bytes_of(a) == bytes_of(b) : bytes_of(a).data() == bytes_of(b).data();
+    return a.ndim() == 0 ? bytes_of(a) == bytes_of(b) : identity_of(a) == identity_of(b);
   }
 
   const Attribute::Value& other;

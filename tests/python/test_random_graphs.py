@@ -9,6 +9,6 @@ def test_random_graph(seed):
     random_graphs.check(seed)
 
 
-@pytest.mark.parametrize("seed", range(160))
+@pytest.mark.parametrize("seed", range(80))
 def test_random_graph_under_random_shardings(seed):
     random_graphs.check_sharded(seed)

@@ -89,7 +89,8 @@ class Scheduler {
     auto& host = std::get<HostLaunch>(exchange->launch.work);
     host.name += "_done";
     StepDescription& description = exchange->launch.description;
-    description.kind = description.operations = host.name;
+    description.kind = host.name;
+    description.operations.clear();
     description.bytes = 0;
     host.routine = [](std::byte* const* data) { this_device().finish(data[1]); };
     order_.push_back(std::move(exchange->launch));
