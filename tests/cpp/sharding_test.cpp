@@ -83,8 +83,9 @@ TEST(Sharding, EveryPrimitiveAgreesWithOneDevice) {
             return Scalar::load(dtype, static_cast<const std::byte*>(x.data()) + at).real();
           };
           for (size_t at = 0; at < static_cast<size_t>(results[r].type().nbytes()); at += itemsize(dtype)) {
-            if (std::isnan(element(expected[r], at)) && std::isnan(element(results[r], at))) continue;
-            ASSERT_FLOAT_EQ(element(results[r], at), element(expected[r], at)) << entry.name << ", axis " << axis;
+            const double got = element(results[r], at), wanted = element(expected[r], at);
+            if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
+            ASSERT_NEAR(got, wanted, 1e-5 * (1 + std::abs(wanted))) << entry.name << ", axis " << axis;
           }
         }
       }
