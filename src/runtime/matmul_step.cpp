@@ -38,7 +38,7 @@ class MatmulStep final : public Step {
         bytes_(shape_.element_bytes),
         padded_columns_(round_up(shape_.columns, blocking_.tile_columns)),
         // Packing an lhs reads a short run of memory for each step of depth, and longer runs are read faster.
-        strip_(blocking_.strip_rows() * (shape_.packs_lhs() && !plan_.lhs_producer ? 4 : 1)),
+        strip_(blocking_.strip_rows() * (shape_.packs_lhs() && !plan_.lhs_producer ? 6 : 1)),
         packing_tasks_(plan_, false),
         packed_tasks_(plan_, true) {
     const auto take = [&](int64_t bytes) {

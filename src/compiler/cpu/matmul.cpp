@@ -160,13 +160,22 @@ class PackEmitter {
     whole_width_ = total_width_ / width * width;
   }
 
-  // Follows the source's rows, which is the order that memory prefetches.
+  // Follows a few of the source's rows at a time. Memory prefetches along each, and each panel gets whole cache lines.
   void copy_rows() {
-    emitter_.loop(0, depth_, 1, [&](const Value& k) {
-      const Pointer row = source_ + k * depth_stride_;
-      emitter_.loop(0, whole_width_, width_, [&](const Value& j) { cell(j, k).store((row + j).load(width_)); });
-      emitter_.when(whole_width_ < total_width_,
-                    [&] { cell(whole_width_, k).store((row + whole_width_).load(width_, inside(whole_width_))); });
+    constexpr int kRows = 8;
+    const auto copy = [&](const Value& first, int count) {
+      emitter_.loop(0, whole_width_, width_, [&](const Value& j) {
+        const Pointer from = source_ + first * depth_stride_ + j, to = cell(j, first);
+        for (int k = 0; k < count; ++k) (to + k * width_).store((from + depth_stride_ * k).load(width_));
+      });
+    };
+    const Value whole_depth = depth_ & -kRows;
+    emitter_.loop(0, whole_depth, kRows, [&](const Value& k) { copy(k, kRows); });
+    emitter_.loop(whole_depth, depth_, 1, [&](const Value& k) { copy(k, 1); });
+    emitter_.when(whole_width_ < total_width_, [&] {
+      emitter_.loop(0, depth_, 1, [&](const Value& k) {
+        cell(whole_width_, k).store((source_ + k * depth_stride_ + whole_width_).load(width_, inside(whole_width_)));
+      });
     });
   }
 
@@ -225,7 +234,7 @@ MatmulBlocking blocking_for(const Target& target, DType dtype, const MatmulShape
                           .tile_columns = vectors * lanes_of(target, dtype)};
   // A range of depth may be a little longer if that saves one.
   blocking.depth = ceil_divide(shape.depth, std::max<int64_t>((shape.depth + kUsualDepth * 3 / 4) / kUsualDepth, 1));
-  const int64_t fits = target.l2_bytes / 2 / (blocking.depth * shape.element_bytes);
+  const int64_t fits = target.l2_bytes * 3 / 4 / (blocking.depth * shape.element_bytes);
   blocking.columns =
       round_up(std::min(std::clamp<int64_t>(fits, 1, kMostColumns), shape.columns), blocking.tile_columns);
   return blocking;
