@@ -28,6 +28,9 @@ MatmulTasks::MatmulTasks(const MatmulPlan& plan, bool rhs_is_packed) {
   const int64_t row_tiles = ceil_divide(shape.rows, blocking.tile_rows);
   const int64_t column_tiles = ceil_divide(shape.columns, blocking.tile_columns);
   int64_t row_parts = ceil_divide(shape.rows, most_rows), column_parts = ceil_divide(shape.columns, most_columns);
+  // A task packs or computes its own rows and columns, which needs more of the other to be cheap.
+  const int64_t least_rows = rhs_is_packed ? 96 : 256;
+  const int64_t least_columns = shape.packs_lhs() || plan.lhs_producer ? 256 : 64;
   while (true) {
     rows = ceil_divide(row_tiles, row_parts) * blocking.tile_rows;
     columns = ceil_divide(column_tiles, column_parts) * blocking.tile_columns;
@@ -39,7 +42,16 @@ MatmulTasks::MatmulTasks(const MatmulPlan& plan, bool rhs_is_packed) {
     const double all = static_cast<double>(shape.batch * row_tiles * blocking.tile_rows) *
                        static_cast<double>(column_tiles * blocking.tile_columns);
     const bool is_balanced = busiest * static_cast<double>(threads) <= all * (17.0 / 16) || count >= 8 * threads;
-    if (threads == 1 || is_balanced || (row_parts >= row_tiles && column_parts >= column_tiles)) break;
+    if (threads == 1) break;
+    if (is_balanced) {
+      // Cores seldom run at one speed, so a few tasks each let the faster ones take more, where that is cheap.
+      if (count >= 4 * threads || rows * columns * shape.depth < 8 * kLeastWorkPerTask) break;
+      const bool splits_columns = columns >= 2 * least_columns, splits_rows = rows >= 2 * least_rows;
+      if (!splits_columns && !splits_rows) break;
+      ++(splits_columns && (!splits_rows || columns * least_rows >= rows * least_columns) ? column_parts : row_parts);
+      continue;
+    }
+    if (row_parts >= row_tiles && column_parts >= column_tiles) break;
     const bool splits_columns = column_parts < column_tiles && (columns * 2 >= rows || row_parts >= row_tiles);
     ++(splits_columns ? column_parts : row_parts);
   }
