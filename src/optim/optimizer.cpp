@@ -151,7 +151,8 @@ Array decayed(const Array& average, const Array& x, const ArrayLike& decay) {
 
 Array debiased(const Array& average, const ArrayLike& decay, const Array& count) {
   const ElementType element{real_dtype(average.dtype())};
-  return average / (1 - power(cast(decay, element), cast(count, element)));
+  // One division for the array, and none for each element.
+  return average * (1 / (1 - power(cast(decay, element), cast(count, element))));
 }
 
 Array momentum_estimate(const Array& mu, const Array& gradient, const ArrayLike& decay, const Array& count,
