@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that Lisse needs, and makes the virtual environment .venv.
-# With --dev, also installs the formatter and the linter.
+# With --dev, also installs the formatter, the linter, and the browser that tests the page of a report.
 set -eu
 cd "$(dirname "$0")"
 
@@ -9,7 +9,7 @@ packages="ca-certificates g++ make cmake ninja-build ccache llvm-19-dev libfmt-d
   dataset-fashion-mnist"
 case "$*" in
   "") ;;
-  --dev) packages="$packages git clang-format-19 clang-tidy-19" ;;
+  --dev) packages="$packages git chromium clang-format-19 clang-tidy-19" ;;
   *)
     echo "usage: ./setup.sh [--dev]" >&2
     exit 2

@@ -24,7 +24,7 @@ LAYERS = {
     ],
     "runtime": ["devices", "performance"],
     "loops": [],
-    "ir": ["array"],
+    "ir": ["array", "debug"],
     "primitives": ["lax", "operators"],
     "transforms": [
         "callbacks",
@@ -44,7 +44,6 @@ LAYERS = {
     "jit": ["jit", "sharding"],
     "lax": ["convolution", "folds", "gather_scatter", "shorthand", "signal"],
     "numpy": ["indexing", "numpy"],
-    "debug": ["debug", "explain", "profile"],
     "fft": ["fft"],
     "linalg": ["linalg"],
     "scipy": ["scipy"],
@@ -55,6 +54,7 @@ LAYERS = {
     "optim": ["optim"],
     "io": ["io", "save"],
     "train": ["train"],
+    "debug": ["explain", "profile"],
     "util": ["test_util", "tree_util"],
 }
 ORDER = list(LAYERS)

@@ -22,6 +22,7 @@ struct KernelTime {
   int64_t calls = 0;
   // Totals. A loop or a branch has only what the kernels inside it don't.
   double seconds = 0, flops = 0, bytes = 0;
+  std::string scope{};  // its named scope, and "backward" in the backward pass
 };
 
 class Profile {

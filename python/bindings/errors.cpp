@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "lisse/debug.h"
 
 namespace lisse::python {
 namespace {
@@ -16,10 +17,16 @@ void raise(PyObject* type, const char* message) noexcept {
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
 }
 
+const char* class_of(const Error& error) {
+  if (dynamic_cast<const CheckError*>(&error) != nullptr) return "CheckError";
+  if (dynamic_cast<const FloatingPointError*>(&error) != nullptr) return "FloatingPointError";
+  return dynamic_cast<const KeyReuseError*>(&error) != nullptr ? "KeyReuseError" : name_of(error.kind());
+}
+
 void raise(const Error& error) noexcept {
   const nb::object errors = nb::steal(PyImport_ImportModule("lisse.errors"));
   if (!errors.is_valid()) return;
-  const nb::object type = nb::steal(PyObject_GetAttrString(errors.ptr(), name_of(error.kind())));
+  const nb::object type = nb::steal(PyObject_GetAttrString(errors.ptr(), class_of(error)));
   if (type.is_valid()) raise(type.ptr(), error.what());
 }
 

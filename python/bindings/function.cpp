@@ -131,7 +131,9 @@ class Function {
       for (size_t i = 0; i < callable_.arity() && place.empty(); ++i) {
         if (slots[i] == error.object) place = fmt::format(" for `{}`", to_text(parameters_->list[i].name));
       }
-      throw DTypeError(fmt::format("{} needs {}{}, but got {}", name_, error.expected, place, error.got));
+      const bool is_stray_size = place == " for `dtype`" && error.got.starts_with("int ");
+      throw DTypeError(fmt::format("{} needs {}{}, but got {}", name_, error.expected, place, error.got),
+                       {.hint = is_stray_size ? "a shape is one tuple, as in zeros((2, 3))" : ""});
     }
   }
 

@@ -15,7 +15,7 @@ nb::object start_profiler() {
 nb::list kernels_of(const Profile& profile) {
   nb::list rows;
   for (const KernelTime& k : profile.kernels())
-    rows.append(tuple_of(k.kind, k.operations, k.shapes, k.lines, k.calls, k.seconds, k.flops, k.bytes));
+    rows.append(tuple_of(k.kind, k.operations, k.shapes, k.lines, k.calls, k.seconds, k.flops, k.bytes, k.scope));
   return rows;
 }
 

@@ -88,7 +88,8 @@ void require_same_level(const TreeDef& expected, size_t at, const TreeDef::Node&
   if (found.kind != nullptr && found.children == node.children && node.kind->equals(*found.kind)) return;
   const std::string path = expected.path_to_node(at);
   throw TreeError(fmt::format("{}: the structures differ at {}", what, path.empty() ? "the root" : path),
-                  {.detail = fmt::format("one has {}, the other {}", describe_level(node), describe_level(found))});
+                  {.detail = fmt::format("one has {}, the other {}", describe_level(node), describe_level(found)),
+                   .hint = "the trees must have one structure; tree.structure shows that of each"});
 }
 
 template <class Leaves, class Convert>

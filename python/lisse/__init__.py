@@ -5,6 +5,7 @@ import numpy as _host_numpy
 
 from lisse import (
     _core,
+    _tracebacks,
     ad_checkpoint,
     checkpoint_policies,
     config,
@@ -32,6 +33,17 @@ from lisse import (
 )
 from lisse._core import Array, packed_bytes
 from lisse._data import block_until_ready, device_get
+from lisse._debug.checks import (
+    branched_error_if,
+    check,
+    debug_infs,
+    debug_key_reuse,
+    debug_nans,
+    error_if,
+    named_call,
+    named_scope,
+)
+from lisse._debug.explain import explain
 from lisse._debug.profile import profile
 from lisse._files.leaves import (
     default_deserialise_filter_spec,
@@ -101,6 +113,7 @@ from lisse._transforms.jit import disable_jit, ensure_compile_time_eval, jit
 
 __version__: str = _core.version
 
+EquinoxRuntimeError = errors.CheckError
 jacobian = jacrev
 remat = checkpoint
 
@@ -109,6 +122,7 @@ __all__ = [
     "AbstractVar",
     "Array",
     "Device",
+    "EquinoxRuntimeError",
     "Module",
     "NamedSharding",
     "P",
@@ -119,6 +133,8 @@ __all__ = [
     "ad_checkpoint",
     "apply_updates",
     "block_until_ready",
+    "branched_error_if",
+    "check",
     "checkpoint",
     "checkpoint_name",
     "checkpoint_policies",
@@ -128,6 +144,9 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "debug",
+    "debug_infs",
+    "debug_key_reuse",
+    "debug_nans",
     "default_deserialise_filter_spec",
     "default_serialise_filter_spec",
     "device_count",
@@ -138,8 +157,10 @@ __all__ = [
     "dlpack",
     "dtypes",
     "ensure_compile_time_eval",
+    "error_if",
     "errors",
     "eval_shape",
+    "explain",
     "field",
     "filter",
     "filter_checkpoint",
@@ -184,6 +205,8 @@ __all__ = [
     "make_array_from_single_device_arrays",
     "make_graph",
     "make_mesh",
+    "named_call",
+    "named_scope",
     "nn",
     "numpy",
     "ops",
@@ -219,3 +242,5 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_tracebacks.wrap_public_functions()

@@ -3,6 +3,8 @@
 - `enable_x64`: whether the default dtypes are 64 bits wide.
 - `disable_jit`: whether jitted functions, loops and branches run as plain Python.
 - `explain_cache_misses`: whether the logger "lisse" is told why a jitted function is traced again.
+- `debug_nans`, `debug_infs`, `debug_key_reuse`: as the context managers of these names, for every thread.
+- `traceback_filtering`: "auto" leaves Lisse's own frames out of tracebacks; "off" shows them.
 - `index_mode`: "error" raises IndexError for an index out of range; "jax" clamps reads and drops writes.
 - `packed_bytes_limit`: the most memory for second, packed copies of weights; 0 turns them off.
 - `num_cpu_devices`: how many devices share this process's CPUs. It can only grow.
@@ -11,22 +13,32 @@ A setting that JAX has too may have `jax_` before its name.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from lisse import _core
+from lisse import _core, _tracebacks
 
 __all__ = ["read", "update"]
+
+# JAX has several ways to hide its frames, which are all one here.
+_FILTERING = ("auto", "off", "tracebackhide", "remove_frames", "quiet_remove_frames")
 
 # How each is read, and how it is set.
 _FLAGS: dict[str, tuple[Callable[[], bool], Callable[[bool], None]]] = {
     "enable_x64": (_core.enable_x64, _core.set_enable_x64),
     "disable_jit": (_core.jit_disabled, _core.set_jit_disabled),
     "explain_cache_misses": (_core.explain_cache_misses, _core.set_explain_cache_misses),
+    **{
+        f"debug_{name}": (partial(_core.debug.watches, what), partial(_core.debug.set_watch, what))
+        for name, what in (("nans", _core.debug.nans), ("infs", _core.debug.infs), ("key_reuse", _core.debug.key_reuse))
+    },
 }
 
 
 def _unknown(name: str) -> str:
-    names = ", ".join(map(repr, [*_FLAGS, "index_mode", "num_cpu_devices", "packed_bytes_limit"]))
+    names = ", ".join(
+        map(repr, [*_FLAGS, "traceback_filtering", "index_mode", "num_cpu_devices", "packed_bytes_limit"])
+    )
     return f"there is no setting {name!r}; the settings are {names}"
 
 
@@ -38,6 +50,10 @@ def update(name: str, val: Any) -> None:
         flag[1](val)
     elif name.removeprefix("jax_") == "num_cpu_devices":
         _core.sharding.set_num_cpu_devices(val)
+    elif name.removeprefix("jax_") == "traceback_filtering":
+        if val not in _FILTERING:
+            _core.fail("ValueError", f"{name} must be 'auto' or 'off', not {val!r}")
+        _tracebacks.hides_frames = val != "off"
     elif name == "index_mode":
         if val not in ("error", "jax"):
             _core.fail("ValueError", f"index_mode must be 'error' or 'jax', not {val!r}")
@@ -54,6 +70,8 @@ def read(name: str) -> Any:
         return flag[0]()
     if name.removeprefix("jax_") == "num_cpu_devices":
         return _core.sharding.num_cpu_devices()
+    if name.removeprefix("jax_") == "traceback_filtering":
+        return "auto" if _tracebacks.hides_frames else "off"
     if name == "index_mode":
         return "jax" if _core.jax_indexing() else "error"
     if name == "packed_bytes_limit":

@@ -51,6 +51,18 @@ class FileError(Error, builtins.OSError, builtins.ValueError):
     """A file is missing, damaged or too large."""
 
 
+class CheckError(Error, builtins.RuntimeError, builtins.ValueError):
+    """A `check` or an `error_if` failed."""
+
+
+class FloatingPointError(Error, builtins.FloatingPointError):
+    """`debug_nans` or `debug_infs` found what it watches for."""
+
+
+class KeyReuseError(Error, builtins.TypeError, builtins.ValueError):
+    """`debug_key_reuse` found a key that was used twice."""
+
+
 class InternalError(Error, builtins.RuntimeError):
     """A defect in Lisse."""
 

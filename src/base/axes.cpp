@@ -8,7 +8,9 @@ namespace lisse {
 
 int64_t normalize_axis(int64_t axis, const ArrayType& type, std::string_view operation) {
   if (axis < -type.ndim() || axis >= type.ndim()) {
-    throw ShapeError(fmt::format("{} was given axis {}, but {} has {} axes", operation, axis, type, type.ndim()));
+    throw ShapeError(
+        fmt::format("{} was given axis {}, but {} has {} axes", operation, axis, type, type.ndim()),
+        {.hint = "axes count from 0, or from -1 at the end; inside vmap, the mapped axis has been taken away"});
   }
   return axis < 0 ? axis + type.ndim() : axis;
 }

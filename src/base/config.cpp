@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/mesh_context.h"
+#include "base/watch.h"
 
 namespace lisse::config {
 namespace {
@@ -19,7 +20,8 @@ IndexMode index_mode() { return indexing.load(std::memory_order_relaxed); }
 void set_index_mode(IndexMode mode) { indexing = mode; }
 
 uint32_t fingerprint() {
-  return mesh_context_number() << 8 | static_cast<uint32_t>(index_mode()) << 1 | static_cast<uint32_t>(enable_x64());
+  return mesh_context_number() << 8 | (watched() & kWatchKeys) | static_cast<uint32_t>(index_mode()) << 1 |
+         static_cast<uint32_t>(enable_x64());
 }
 
 }  // namespace lisse::config

@@ -6,6 +6,7 @@
 
 #include "base/fork.h"
 #include "base/format.h"
+#include "base/scopes.h"
 #include "base/user_code.h"
 #include "base/worker.h"
 
@@ -29,9 +30,9 @@ void note_caller(Location where) noexcept { noted = where; }
 Location current_location() {
   if (imposed.file != nullptr) return imposed;
   if (host.current_location != nullptr) {
-    if (const Location where = host.current_location(); where.file != nullptr) return where;
+    if (const Location where = host.current_location(); where.file != nullptr) return in_current_scope(where);
   }
-  return noted;
+  return in_current_scope(noted);
 }
 
 std::string to_string(Location where) {

@@ -1,15 +1,23 @@
 #include "base/error.h"
 
 #include "base/context.h"
+#include "base/scopes.h"
 
 namespace lisse {
 namespace {
+
+std::string place_of(Location where) {
+  const ScopedLine line = unpack(where);
+  std::string text = to_string(where);
+  if (!line.scope.empty()) text.append(", in ").append(line.scope);
+  return line.is_backward ? text + ", in the backward pass" : text;
+}
 
 std::string compose(const std::string& summary, const ErrorNotes& notes) {
   std::string text = summary;
   if (!notes.detail.empty()) text += "\n  " + notes.detail;
   const Location where = notes.where.file != nullptr ? notes.where : current_location();
-  if (where.file != nullptr) text += "\n  at " + to_string(where) + describe_transforms();
+  if (where.file != nullptr) text += "\n  at " + place_of(where) + describe_transforms();
   if (!notes.hint.empty()) text += "\n  hint: " + notes.hint;
   return text;
 }

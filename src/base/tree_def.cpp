@@ -68,10 +68,11 @@ void require_same_structure(const TreeDef& expected, const TreeDef& actual, cons
   for (size_t i = 0; i < expected.nodes().size(); ++i) {
     if (same_node(expected.nodes()[i], actual.nodes()[i])) continue;
     const std::string path = expected.path_to_node(i);
-    throw TreeError(fmt::format("{} needs trees of the same structure, but they differ at {}", what,
-                                path.empty() ? "the root" : path),
-                    {.detail = fmt::format("one has {}, the other {}", describe_subtree(expected, i),
-                                           describe_subtree(actual, i))});
+    throw TreeError(
+        fmt::format("{} needs trees of the same structure, but they differ at {}", what,
+                    path.empty() ? "the root" : path),
+        {.detail = fmt::format("one has {}, the other {}", describe_subtree(expected, i), describe_subtree(actual, i)),
+         .hint = "the trees must have one structure; tree.structure shows that of each"});
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/watch.h"
 #include "compiler/control_flow.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/steps.h"
@@ -45,6 +46,7 @@ void require_countable(const Graph& graph) {
 
 GraphPtr simplify(GraphPtr graph, Dump& dump) {
   const auto text = [&] { return to_string(*graph, {.locations = true}); };
+  const NumbersUnwatched unwatched;  // a constant that is folded to a NaN may never be used
   dump.write("traced.graph", text);
   for (const Pass& pass : kPasses) {
     graph = pass.run(graph);

@@ -1,10 +1,12 @@
 #include "compiler/describe.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "base/context.h"
 #include "base/format.h"
+#include "base/scopes.h"
 #include "compiler/fuse/attention.h"
 #include "transforms/call.h"
 #include "transforms/control/primitives.h"
@@ -18,11 +20,6 @@ double size_of(const ArrayType& type) {
   double size = 1;
   for (const Dim extent : type.shape) size *= static_cast<double>(extent.value());
   return size;
-}
-
-bool is_loop_work(const Node& node) {
-  const Lowering lowering = node.op->lowering();
-  return lowering == Lowering::kView || lowering == Lowering::kPointwise || lowering == Lowering::kReduction;
 }
 
 // The points of the space that all the operation's axes span.
@@ -69,11 +66,6 @@ std::vector<const Node*> nodes_of(const Graph& graph, const Roots& roots, const 
   return nodes;
 }
 
-std::string label_of(const Node& node) {
-  if (node.op->lowering() != Lowering::kReduction) return std::string(node.op->name());
-  return fmt::format("{}_{}", node.op->name(), node.op->attributes().text("op"));
-}
-
 // Each name once. Views are left out unless there is nothing else.
 std::string operations_of(const std::vector<const Node*>& nodes, const Node* left_out) {
   const auto is_view = [](const Node* node) { return node->op->lowering() == Lowering::kView; };
@@ -87,11 +79,16 @@ std::string operations_of(const std::vector<const Node*>& nodes, const Node* lef
   return join(names, ", ", [](const std::string& name) { return name; });
 }
 
+bool is_same(Location a, Location b) { return a.file == b.file && a.line == b.line; }
+
 std::vector<Location> lines_of(const std::vector<const Node*>& nodes) {
   std::vector<Location> lines;
+  Location last;
   for (const Node* node : nodes) {
-    const auto is_same = [&](Location line) { return line.file == node->where.file && line.line == node->where.line; };
-    if (node->where.file != nullptr && std::none_of(lines.begin(), lines.end(), is_same)) lines.push_back(node->where);
+    if (node->where.file == nullptr || is_same(std::exchange(last, node->where), node->where)) continue;
+    const Location line = unpack(node->where).line;
+    if (std::none_of(lines.begin(), lines.end(), [&](Location seen) { return is_same(seen, line); }))
+      lines.push_back(line);
   }
   return lines;
 }
@@ -138,6 +135,16 @@ size_t main_launch(const Program& program, size_t first) {
 
 }  // namespace
 
+bool is_loop_work(const Node* node) {
+  const Lowering lowering = node->op->lowering();
+  return lowering == Lowering::kView || lowering == Lowering::kPointwise || lowering == Lowering::kReduction;
+}
+
+std::string label_of(const Node& node) {
+  if (node.op->lowering() != Lowering::kReduction) return std::string(node.op->name());
+  return fmt::format("{}_{}", node.op->name(), node.op->attributes().text("op"));
+}
+
 double flops_of(const Graph& graph, const Node& node) {
   const Lowering lowering = node.op->lowering();
   if (lowering == Lowering::kView || lowering == Lowering::kConstant || node.inputs.empty()) return 0;
@@ -155,7 +162,7 @@ double flops_of(const Graph& graph, const Node& node) {
 void describe_launches(const Graph& graph, const Roots& roots, const Group& group, Program& program, size_t first) {
   const std::vector<const Node*> nodes = nodes_of(graph, roots, group);
   const auto special = std::find_if(nodes.begin(), nodes.end(),
-                                    [&](const Node* node) { return !is_loop_work(*node) && roots.is_root(*node); });
+                                    [&](const Node* node) { return !is_loop_work(node) && roots.is_root(*node); });
   const auto operand_size = [&](const Node* node) {
     const bool walks_operand = node->op->lowering() == Lowering::kReduction;
     return size_of(graph.type(walks_operand ? node->inputs[0] : node->outputs[0]));
@@ -176,6 +183,7 @@ void describe_launches(const Graph& graph, const Roots& roots, const Group& grou
     StepDescription& description = launch.description;
     launch.nodes = nodes;
     description.lines = lines_of(nodes);
+    description.scope = scope_text(shown.where);
     if (description.shapes.empty()) description.shapes = shapes;
     if (description.bytes == 0) description.bytes = bytes_of(launch, program);
     if (i != main) {
@@ -186,7 +194,9 @@ void describe_launches(const Graph& graph, const Roots& roots, const Group& grou
     if (description.kind.empty()) description.kind = centre != nullptr ? label_of(*centre) : "loops";
     description.operations = operations_of(nodes, centre);
     if (description.flops != 0) continue;
-    for (const Node* node : nodes) description.flops += flops_of(graph, *node);
+    // Of an inlined operation, loops compute only the elements that they visit.
+    const double most = centre == nullptr ? operand_size(&shown) : HUGE_VAL;
+    for (const Node* node : nodes) description.flops += std::min(flops_of(graph, *node), most);
   }
 }
 
@@ -200,9 +210,8 @@ StepDescriptionPtr describe_step(const Launch& launch, const MemoryPlan& memory)
       description->bytes = 0;
   }
   // Code that was traced on the line that runs it is an eager operation, and will serve other lines too.
-  const Location here = current_location();
   std::vector<Location>& lines = description->lines;
-  if (lines.size() == 1 && lines[0].file == here.file && lines[0].line == here.line) lines.clear();
+  if (lines.size() == 1 && is_same(lines[0], unpack(current_location()).line)) lines.clear();
   return description;
 }
 

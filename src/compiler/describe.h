@@ -13,6 +13,11 @@ void describe_launches(const Graph& graph, const Roots& roots, const Group& grou
 // The launch's description, now that the memory plan shows which copies are free.
 StepDescriptionPtr describe_step(const Launch& launch, const MemoryPlan& memory);
 
+// Whether plain loops compute the node.
+bool is_loop_work(const Node* node);
+// "tanh", "reduce_add"
+std::string label_of(const Node& node);
+
 // Floating-point operations. A multiply-add is two, and any other function of an element is one. A `while` counts
 // one trip, and a `cond` its dearest branch.
 double flops_of(const Graph& graph, const Node& node);

@@ -4,11 +4,13 @@
 
 #include <atomic>
 #include <cctype>
+#include <cerrno>
+#include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 
 #include "base/format.h"
-#include "base/write_file.h"
 
 namespace lisse {
 
@@ -25,7 +27,15 @@ Dump::Dump(std::string_view function_name) {
 }
 
 void Dump::write(std::string_view file_name, const std::function<std::string()>& text) {
-  if (is_on()) write_file(fmt::format("{}/{:02}-{}", folder_, files_++, file_name), text());
+  if (!is_on()) return;
+  const std::string path = fmt::format("{}/{:02}-{}", folder_, files_++, file_name), draft = path + ".tmp",
+                    content = text();
+  std::FILE* file = std::fopen(draft.c_str(), "wb");
+  bool written = file != nullptr && std::fwrite(content.data(), 1, content.size(), file) == content.size();
+  written = file != nullptr && std::fclose(file) == 0 && written;
+  if (!written || std::rename(draft.c_str(), path.c_str()) != 0) {
+    throw FileError(fmt::format("cannot write {} for LISSE_DUMP: {}", path, std::strerror(errno)));
+  }
 }
 
 }  // namespace lisse

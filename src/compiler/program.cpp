@@ -84,6 +84,8 @@ bool Launch::can_overwrite(TensorId read, TensorId written) const {
   return std::holds_alternative<CopyLaunch>(work);
 }
 
+std::string to_string(const Launch& launch) { return std::visit(DescribeLaunch{launch.arrays}, launch.work); }
+
 std::string to_string(const Program& program) {
   std::string text;
   for (size_t i = 0; i < program.tensors.size(); ++i) {
@@ -93,7 +95,7 @@ std::string to_string(const Program& program) {
                         : tensor.constant.is_null() ? ""
                                                     : " constant");
   }
-  for (const Launch& launch : program.launches) text += "\n" + std::visit(DescribeLaunch{launch.arrays}, launch.work);
+  for (const Launch& launch : program.launches) text += "\n" + to_string(launch);
   return text + "\nreturn " + join(program.outputs, " ", tensor_text) + "\n";
 }
 

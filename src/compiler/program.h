@@ -17,7 +17,8 @@ inline constexpr TensorId kNoTensor = -1;
 
 struct Tensor {
   ArrayType type;
-  Array constant{};  // null unless it is one
+  Array constant{};    // null unless it is one
+  int32_t value = -1;  // of the graph, unless this is working memory
 };
 
 // Buffer i of the kernel is array i of the launch.
@@ -69,6 +70,7 @@ struct Program {
   std::vector<TensorId> outputs;
 };
 
+std::string to_string(const Launch& launch);
 std::string to_string(const Program& program);
 
 }  // namespace lisse

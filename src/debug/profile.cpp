@@ -6,19 +6,23 @@
 
 #include "base/context.h"
 #include "base/format.h"
-#include "base/write_file.h"
+#include "base/scopes.h"
 #include "debug/text.h"
+#include "io/atomic_file.h"
 #include "runtime/timeline.h"
 
 namespace lisse {
 namespace {
 
 constexpr double kNanosecond = 1e-9;
-constexpr size_t kWidestName = 48;
 
 std::vector<Location> lines_of(const Timeline::Total& total) {
   if (total.caller.file == nullptr) return total.step->lines;
-  return {total.caller};
+  return {unpack(total.caller).line};
+}
+
+std::string scope_of(const Timeline::Total& total) {
+  return total.caller.file == nullptr ? total.step->scope : scope_text(total.caller);
 }
 
 std::string paths_of(const std::vector<Location>& lines) {
@@ -33,9 +37,10 @@ std::string rate_text(double amount, double seconds) {
 // The part of a trace event that all the runs of a step share.
 std::string event_fields(const Timeline::Total& total) {
   const StepDescription& step = *total.step;
-  return fmt::format(R"("name":{},"cat":{},"args":{{"shapes":{},"lines":{},"flops":{:.0f},"bytes":{:.0f}}})",
+  return fmt::format(R"("name":{},"cat":{},"args":{{"shapes":{},"lines":{},"scope":{},"flops":{:.0f},"bytes":{:.0f}}})",
                      json_string(kernel_name(step.kind, step.operations)), json_string(step.kind),
-                     json_string(step.shapes), json_string(paths_of(lines_of(total))), step.flops, step.bytes);
+                     json_string(step.shapes), json_string(paths_of(lines_of(total))), json_string(scope_of(total)),
+                     step.flops, step.bytes);
 }
 
 }  // namespace
@@ -46,9 +51,11 @@ Profile::Profile(std::shared_ptr<const Timeline> timeline) : timeline_(std::move
     if (total.calls == 0) continue;
     const StepDescription& step = *total.step;
     std::vector<Location> lines = lines_of(total);
-    const std::string key = fmt::format("{}\n{}\n{}\n{}", step.kind, step.operations, step.shapes, paths_of(lines));
+    const std::string key =
+        fmt::format("{}\n{}\n{}\n{}\n{}", step.kind, step.operations, step.shapes, paths_of(lines), scope_of(total));
     const auto [row, is_new] = rows.try_emplace(key, kernels_.size());
-    if (is_new) kernels_.push_back({step.kind, step.operations, step.shapes, std::move(lines)});
+    if (is_new)
+      kernels_.push_back({step.kind, step.operations, step.shapes, std::move(lines), 0, 0, 0, 0, scope_of(total)});
     KernelTime& kernel = kernels_[row->second];
     kernel.calls += total.calls;
     kernel.seconds += static_cast<double>(total.nanoseconds) * kNanosecond;
@@ -66,13 +73,12 @@ std::string Profile::table(int64_t rows) const {
   KernelTime all, rest;
   for (const KernelTime& kernel : kernels_) all.seconds += kernel.seconds;
   std::vector<std::vector<std::string>> cells{
-      {"time", "share", "calls", "GFLOP/s", "GB/s", "kernel", "shapes", "lines"}};
+      {"time", "share", "calls", "GFLOP/s", "GB/s", "kernel", "lines", "shapes"}};
   const auto add_row = [&](const KernelTime& kernel) {
-    std::string name = kernel_name(kernel.kind, kernel.operations);
-    if (name.size() > kWidestName) name.replace(kWidestName - 3, std::string::npos, "...");
     cells.push_back({seconds_text(kernel.seconds), fmt::format("{:.1f}%", 100 * kernel.seconds / all.seconds),
                      std::to_string(kernel.calls), rate_text(kernel.flops, kernel.seconds),
-                     rate_text(kernel.bytes, kernel.seconds), name, kernel.shapes, lines_text(kernel.lines)});
+                     rate_text(kernel.bytes, kernel.seconds), shortened(kernel_name(kernel.kind, kernel.operations)),
+                     place_text(kernel.lines, kernel.scope), kernel.shapes});
   };
   const auto add_to = [](KernelTime& sum, const KernelTime& kernel) {
     sum.calls += kernel.calls;
@@ -112,7 +118,8 @@ void Profile::trace(const std::string& path) const {
         R"({{"ph":"X","pid":1,"tid":{},"ts":{},"dur":{},{}}})",
         event.thread + 1, microseconds(event.start), microseconds(event.nanoseconds), fields[event.total]);
   }
-  write_file(path, json + "\n]}\n");
+  json += "\n]}\n";
+  io::write_atomically(path, [&](const io::Descriptor& file) { file.write(json); });
 }
 
 Profiler::Profiler(Caller /*caller*/) { start_timeline(); }

@@ -33,6 +33,24 @@ size_t character_length(std::string_view text) {
   return length;
 }
 
+// Applies `escape` to the `special` characters, and to control characters other than tabs and newlines.
+std::string escaped(std::string_view text, std::string_view special, std::string (*escape)(char)) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = character_length(text);
+    const char c = text[0];
+    if (length == 0) {
+      result += "\xef\xbf\xbd";
+    } else if (length == 1 && ((c < ' ' && c != '\t' && c != '\n') || special.find(c) != std::string_view::npos)) {
+      result += escape(c);
+    } else {
+      result += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string bytes_text(double bytes) { return with_prefix(bytes, "B"); }
@@ -63,27 +81,29 @@ std::string lines_text(std::vector<Location> lines) {
   return text;
 }
 
+std::string place_text(const std::vector<Location>& lines, const std::string& scope) {
+  return scope.empty() ? lines_text(lines) : fmt::format("{} ({})", lines_text(lines), scope);
+}
+
 std::string kernel_name(const std::string& kind, const std::string& operations) {
   if (operations.empty()) return kind;
   if (kind == "loops") return operations;
   return kind + (operations.starts_with("for ") ? " " : " + ") + operations;
 }
 
+std::string shortened(std::string name) {
+  constexpr size_t kWidest = 48;
+  if (name.size() > kWidest) name.replace(kWidest - 3, std::string::npos, "...");
+  return name;
+}
+
 std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  while (!text.empty()) {
-    const size_t length = character_length(text);
-    const char c = text[0];
-    if (length == 0) {
-      quoted += "\\ufffd";
-    } else if (length == 1 && (c < ' ' || c == '"' || c == '\\' || c == '<')) {
-      quoted += fmt::format("\\u{:04x}", static_cast<int>(c));  // with no '<', it can't end a page's script
-    } else {
-      quoted += text.substr(0, length);
-    }
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return quoted + '"';
+  const auto escape = [](char c) { return fmt::format("\\u{:04x}", static_cast<int>(c)); };
+  return '"' + escaped(text, "\"\\\t\n", escape) + '"';
+}
+
+std::string html_text(std::string_view text) {
+  return escaped(text, "&<>\"'", [](char c) { return fmt::format("&#{};", static_cast<int>(c)); });
 }
 
 std::string table_text(const std::vector<std::vector<std::string>>& rows, std::string_view alignments) {

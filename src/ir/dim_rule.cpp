@@ -43,7 +43,8 @@ DimRule DimRule::broadcasting(Types in, std::string_view operation, int results)
     for (const ArrayType& type : in.from(1)) shape = broadcast_shapes(shape, type.shape);
   } catch (const ShapeError&) {
     throw ShapeError(fmt::format("{} cannot broadcast {} together", operation, describe(in)),
-                     {.detail = "counting from the last axis, sizes must be equal or 1"});
+                     {.detail = "counting from the last axis, sizes must be equal or 1",
+                      .hint = "line the axes up by adding some of size 1, as x[:, None] or expand_dims does"});
   }
   DimRule rule;
   rule.operands_.reserve(in.size());

@@ -4,6 +4,7 @@
 
 #include "base/bounded_cache.h"
 #include "base/hash.h"
+#include "base/watch.h"
 #include "compiler/compile.h"
 #include "ir/sharded.h"
 #include "ir/stage.h"
@@ -11,6 +12,7 @@
 #include "jit/graph_cache.h"
 #include "jit/run.h"
 #include "jit/sharded_run.h"
+#include "jit/watched.h"
 #include "primitives/placement.h"
 #include "runtime/shards.h"
 #include "transforms/call.h"
@@ -58,6 +60,7 @@ class EagerTrace final : public Trace {
   EagerTrace() : Trace("eager", Root()) { set_eager_trace(*this); }
 
   Arrays process(const Primitive& op, Inputs in) override {
+    if (watches_numbers()) return run_watched(*graph_of(op, in), in, [&] { return process(op, in); });
     // A call keeps its code in its own graph, so that both go when the jitted function does.
     if (op.lowering() == Lowering::kInlined) {
       if (const auto* call = op.as<Call>()) return run(call->body(), in, {}, op.name());

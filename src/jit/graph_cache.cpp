@@ -1,6 +1,8 @@
 #include "jit/graph_cache.h"
 
+#include "base/watch.h"
 #include "jit/run.h"
+#include "jit/watched.h"
 #include "transforms/graph_weight.h"
 
 namespace lisse {
@@ -12,7 +14,8 @@ Arrays GraphCache::run(const GraphPtr& graph, Inputs arguments, const Mask& dona
     known = graph;
     if (owner_ == Owner::kFunction || !holds_user_data(*graph)) graphs_.insert(hash, graph, cache_weight(*graph));
   }
-  return lisse::run(known, arguments, donated, name);
+  const auto run_known = [&] { return lisse::run(known, arguments, donated, name); };
+  return watches_numbers() ? run_watched(*graph, arguments, run_known) : run_known();
 }
 
 }  // namespace lisse

@@ -4,12 +4,14 @@
 #include "base/hash.h"
 #include "base/jit_settings.h"
 #include "base/stats.h"
+#include "base/watch.h"
 #include "ir/sharded.h"
 #include "jit/call_key.h"
 #include "jit/graph_cache.h"
 #include "jit/jit_trace.h"
 #include "jit/run.h"
 #include "jit/sharded_run.h"
+#include "jit/watched.h"
 #include "lisse/flat.h"
 #include "transforms/call.h"
 #include "transforms/graph_weight.h"
@@ -43,6 +45,10 @@ struct JitCache::State {
 
   Result run_whole(const TracedCall& traced, const Call& call) const {
     if (&current_trace() != &eager_trace()) return {lisse::call(traced.graph, call.arguments), traced.structure};
+    if (watches_numbers()) {
+      const auto unwatched = [&] { return run_whole(traced, call).leaves; };
+      return {run_watched(*traced.graph, call.arguments, unwatched), traced.structure};
+    }
     const Executable* executable = traced.executable.load(std::memory_order_acquire);
     if (executable == nullptr ? is_sharded(*traced.graph, call.arguments) : any_sharded(call.arguments)) {
       return {run_sharded(traced.graph, call.arguments, call.donated, name), traced.structure};

@@ -25,7 +25,10 @@ void require_same_length(std::string_view operation, const Array& a, int64_t a_a
       operation, a, b,
       {.detail = fmt::format("axis {} of the left operand has size {}, but axis {} of the right one has size {}",
                              a_axis, a.dim(a_axis), b_axis, b.dim(b_axis)),
-       .hint = fits_transposed ? "the right operand fits with its last two axes swapped" : ""});
+       .hint = fits_transposed
+                   ? "the right operand fits with its last two axes swapped, so transpose it; or, if it is a batch and "
+                     "this code is written for one example, as layers are, call the code through vmap"
+                   : "check the sizes that the operands were made with"});
 }
 
 // Labels for `count` broadcast axes, which line up from the end. They are negative, to leave the rest free.

@@ -79,7 +79,10 @@ Array reshape(const ArrayLike& x, const Shape& shape) {
   const int64_t open = shape.index_of(-1);
   const Shape known = open < 0 ? shape : with_size(shape, open, 1);
   const auto fail = [&](const std::string& detail) {
-    return ShapeError(fmt::format("reshape cannot turn {} into shape {}", x.type(), shape), {.detail = detail});
+    return ShapeError(
+        fmt::format("reshape cannot turn {} into shape {}", x.type(), shape),
+        {.detail = detail,
+         .hint = "the number of elements must stay the same; give -1 for one size to have it worked out"});
   };
   for (const Dim size : known) {
     if (size.is_static() && size.value() < 0) throw fail("one size may be -1, and no other negative");
@@ -227,8 +230,10 @@ Array concatenate(Span<Array> arrays, OptionalAxis axis, OptionalDType dtype, Ca
   Arrays pieces;
   for (const Array& x : arrays) {
     if (x.ndim() != first.ndim() || with_size(x.shape(), along, first.dim(along)) != first.shape()) {
-      throw ShapeError(fmt::format("concatenate cannot join {} and {} along axis {}", first.type(), x.type(), along),
-                       {.detail = "their other axes must have the same sizes"});
+      throw ShapeError(
+          fmt::format("concatenate cannot join {} and {} along axis {}", first.type(), x.type(), along),
+          {.detail = "their other axes must have the same sizes",
+           .hint = "add a missing axis with expand_dims, or use stack to join equal shapes along a new one"});
     }
     pieces.push_back(cast(x, element));
   }

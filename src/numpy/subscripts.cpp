@@ -67,7 +67,8 @@ class Planner {
     if (ellipses > 1) throw IndexError("an index can have only one ellipsis");
     if (consumed > type_.ndim()) {
       throw IndexError(
-          fmt::format("too many indices: {} has {} axes, but {} are indexed", type_, type_.ndim(), consumed));
+          fmt::format("too many indices: {} has {} axes, but {} are indexed", type_, type_.ndim(), consumed),
+          {.hint = "index None adds an axis; inside vmap, the mapped axis has been taken away"});
     }
     for (const Subscript& item : items) add(item, type_.ndim() - consumed);
     while (axis_ < type_.ndim()) add_slice({});
@@ -120,7 +121,8 @@ class Planner {
 
   void add_positions(const Array& positions, bool in_range) {
     if (!is_integer(positions.dtype())) {
-      throw DTypeError(fmt::format("an index must hold integers or booleans, but got {}", positions.type()));
+      throw DTypeError(fmt::format("an index must hold integers or booleans, but got {}", positions.type()),
+                       {.hint = "convert it with astype(int32); `/` gives floats, even of integers"});
     }
     broadcast_with(positions.shape());
     add_axis({.size = 1, .positions = positions, .in_range = in_range, .is_kept = false});

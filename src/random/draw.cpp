@@ -8,6 +8,7 @@
 #include "lisse/control_flow.h"
 #include "lisse/lax.h"
 #include "lisse/operators.h"
+#include "random/key_reuse.h"
 
 namespace lisse::random {
 namespace {
@@ -37,9 +38,12 @@ Shape shape_of_keys(std::string_view function, const Array& keys) {
   if (keys.dtype() == DType::key) return shape;
   if (keys.dtype() != uint32 || shape.empty() || shape.back() != 2) {
     const bool is_seed = is_integer(keys.dtype()) && shape.empty();
-    throw DTypeError(fmt::format("random.{} needs a key, but got {}", function, keys.type()),
-                     {.detail = "a key has the dtype key, or is a pair of uint32",
-                      .hint = is_seed ? "make a key from a seed with random.key(seed)" : ""});
+    throw DTypeError(
+        fmt::format("random.{} needs a key, but got {}", function, keys.type()),
+        {.detail = "a key has the dtype key, or is a pair of uint32",
+         .hint = is_seed
+                     ? "make a key from a seed with random.key(seed)"
+                     : "there is no global generator: pass a key first, from random.key(seed) or random.split(key)"});
   }
   shape.pop_back();
   return shape;
@@ -194,6 +198,7 @@ Array sample(std::string_view name, const Array& key, const Shape& shape, DType 
       throw ShapeError(fmt::format("random.{} got a negative size in the shape {}", name, shape));
     }
   }
+  if (name != "fold_in") note_key_used(name, key);  // one key may be folded with many numbers
   parameters.push_back(key);
   return fused(parameters, [&](const Arrays& in) {
     return sampler({words_of(in.back()), shape, dtype}, {in.data(), in.size() - 1});

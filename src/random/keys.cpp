@@ -5,6 +5,7 @@
 #include "lisse/lax.h"
 #include "lisse/operators.h"
 #include "random/draw.h"
+#include "random/key_reuse.h"
 
 namespace lisse::random {
 namespace {
@@ -47,9 +48,9 @@ Array seeded(std::string_view function, const ArrayLike& seed, DType kind) {
 
 }  // namespace
 
-Array key(const ArrayLike& seed) { return seeded("key", seed, DType::key); }
+Array key(const ArrayLike& seed) { return note_keys_made(seeded("key", seed, DType::key)); }
 
-Array PRNGKey(const ArrayLike& seed) { return seeded("PRNGKey", seed, uint32); }
+Array PRNGKey(const ArrayLike& seed) { return note_keys_made(seeded("PRNGKey", seed, uint32)); }
 
 Array key_data(const ArrayLike& keys) {
   shape_of_keys("key_data", keys);
@@ -58,26 +59,27 @@ Array key_data(const ArrayLike& keys) {
 
 Array wrap_key_data(const ArrayLike& data) {
   shape_of_keys("wrap_key_data", data);
-  return converted_keys(data, DType::key);
+  return note_keys_cloned(converted_keys(data, DType::key));
 }
 
 Array clone(const ArrayLike& keys) {
   shape_of_keys("clone", keys);
-  return fused({keys}, [](const Arrays& in) { return keys_from(words_of(in[0]), in[0].dtype()); });
+  return note_keys_cloned(fused({keys}, [](const Arrays& in) { return keys_from(words_of(in[0]), in[0].dtype()); }));
 }
 
 Array split(const ArrayLike& key, Dim num) { return split(key, Shape{num}); }
 
 Array split(const ArrayLike& key, const Shape& shape) {
-  return sample("split", key, shape, key.dtype(), {}, [](const Draw& draw, Span<Array>) {
+  return note_keys_made(sample("split", key, shape, key.dtype(), {}, [](const Draw& draw, Span<Array>) {
     return keys_from(hash_positions(draw.key, draw.shape), draw.dtype);
-  });
+  }));
 }
 
 Array fold_in(const ArrayLike& key, const ArrayLike& data) {
   require_one_integer("fold_in", "value", data);
-  return sample("fold_in", key, {}, key.dtype(), {data.number() ? cast(data, {uint32}) : Array(data)},
-                [](const Draw& draw, Span<Array> in) { return keys_from(draw.child(in[0]).key, draw.dtype); });
+  return note_keys_made(
+      sample("fold_in", key, {}, key.dtype(), {data.number() ? cast(data, {uint32}) : Array(data)},
+             [](const Draw& draw, Span<Array> in) { return keys_from(draw.child(in[0]).key, draw.dtype); }));
 }
 
 }  // namespace lisse::random

@@ -18,6 +18,7 @@ struct StepDescription {
   std::string shapes{};           // "f32[8,4], f32[4] -> f32[8,4]"
   std::vector<Location> lines{};  // none for an eager operation, which belongs to whichever line calls it
   double flops = 0, bytes = 0;
+  std::string scope{};  // as scope_text gives it
 };
 using StepDescriptionPtr = std::shared_ptr<const StepDescription>;
 

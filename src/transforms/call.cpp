@@ -89,7 +89,7 @@ std::vector<GraphPtr> graphs_of(const Primitive& op) {
 }
 
 bool can_repeat(const Primitive& op) {
-  if (!op.has_effect() || op.name() == "check") return true;
+  if (!op.has_effect() || op.name() == "check" || op.name() == "assert") return true;
   const std::vector<GraphPtr> graphs = graphs_of(op);
   return !graphs.empty() && std::all_of(graphs.begin(), graphs.end(), [](const GraphPtr& graph) {
     return std::all_of(graph->nodes().begin(), graph->nodes().end(), [](const Node& n) { return can_repeat(*n.op); });

@@ -128,7 +128,8 @@ std::pair<Batched, Dim> leading_axes(const Arrays& arguments, const VmapOptions&
     if (size && *size != argument.dim(*axis)) {
       const std::string expected = options.axis_size ? fmt::format("axis_size is {}", *size) : describe_axis(first);
       throw ShapeError("vmap needs its mapped axes to have one size",
-                       {.detail = expected + ", but " + describe_axis(i)});
+                       {.detail = expected + ", but " + describe_axis(i),
+                        .hint = "give None in in_axes for an argument that all the examples share"});
     }
     size = argument.dim(*axis);
     batched.values[i] = move_axis(argument, normalize_axis(*axis, argument.type(), "vmap"), 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/scopes.h"
 #include "ir/stage.h"
 #include "primitives/rules.h"
 #include "transforms/masks.h"
@@ -46,7 +47,7 @@ Arrays run_transposed(const Graph& graph, Inputs known, Inputs cotangents) {
     Arrays incoming;
     for (const ValueId output : outputs) incoming.push_back(std::move(sums[output]));
     if (std::all_of(incoming.begin(), incoming.end(), [](const Array& sum) { return sum.is_null(); })) continue;
-    const LocationScope scope(where);
+    const LocationScope scope(in_backward_pass(where));
     const Arrays outgoing = op->transpose(incoming, values_at(values, inputs), graph.types(inputs));
     for (size_t i = 0; i < inputs.size(); ++i) accumulate(inputs[i], outgoing[i]);
   }

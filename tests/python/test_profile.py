@@ -79,7 +79,7 @@ def test_the_trace_has_a_track_for_each_thread(tmp_path):
     assert {first["tid"], second["tid"]} == {event["tid"] for event in events if event["name"] == "thread_name"}
     assert first["tid"] != second["tid"] and first["ts"] + first["dur"] <= second["ts"]
     assert first["args"]["lines"] == 'a "quoted"\\ námé\n.py:1'
-    with pytest.raises(lisse.errors.FileError, match="cannot write"):
+    with pytest.raises(lisse.errors.FileError, match="cannot"):
         profile.trace(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["a trace.json"]
 

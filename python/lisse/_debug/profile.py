@@ -35,6 +35,7 @@ class KernelTime:
     seconds: float
     flops: float
     bytes: float
+    scope: str  # its named scope, and "backward" in the backward pass
 
 
 class Profile:

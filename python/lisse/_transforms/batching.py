@@ -69,7 +69,9 @@ def vmap(
     def mapped(*args: Any, **kwargs: Any) -> Any:
         if isinstance(in_axes, tuple) and len(in_axes) != len(args):
             _core.fail(
-                "TreeError", f"{label} has {len(in_axes)} in_axes, {in_axes}, but {len(args)} positional arguments"
+                "TreeError",
+                f"{label} has {len(in_axes)} in_axes, {in_axes}, but {len(args)} positional arguments",
+                "give one for each argument, with None for those that all the examples share",
             )
         leaves, structure = _core.flatten_traced((args, kwargs))
         axes = inputs.for_each_leaf(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from lisse import _core
 from lisse._core import Array, PyTreeDef
+from lisse._tracebacks import without_own_frames
 from lisse.typing import PyTree
 
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
@@ -22,15 +23,19 @@ def name_of(fun: Any) -> str:
 
 def require_callable(fun: object, transform: str) -> None:
     if not callable(fun):
-        _core.fail("DTypeError", f"{transform} needs a function, but got {type(fun).__name__} {fun!r:.80}")
+        hint = f"pass the function itself, and not its result: {transform}(f)(x)" if isinstance(fun, Array) else ""
+        _core.fail("DTypeError", f"{transform} needs a function, but got {type(fun).__name__} {fun!r:.80}", hint)
 
 
 def named_after(fun: Callable[..., Any], wrapper: _Wrapper) -> _Wrapper:
-    """Gives `wrapper` the name, documentation and signature of `fun`, and a plain function's other attributes."""
+    """Gives `wrapper` the name, documentation and signature of `fun`, and a plain function's other attributes.
+
+    A function comes back wrapped once more, so that tracebacks leave out our frames.
+    """
     functools.update_wrapper(wrapper, fun, updated=("__dict__",) if inspect.isfunction(fun) else ())
     if not hasattr(wrapper, "__name__"):
         wrapper.__name__ = name_of(fun)
-    return wrapper
+    return without_own_frames(wrapper) if inspect.isfunction(wrapper) else wrapper
 
 
 def parameters_of(fun: Callable[..., Any]) -> list[inspect.Parameter] | None:

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 from lisse import _core
 from lisse._sharding.arrays import Constrained
+from lisse._tracebacks import drop_own_frames
 from lisse._transforms.abstract import eval_shape
 from lisse._transforms.common import integers, name_of, named_after, parameters_of, require_callable
 from lisse.typing import PyTree
@@ -90,7 +91,11 @@ class Jitted(Generic[_Result]):
         self._cache = _cache_for(fun, static, donated, options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
-        return self._cache.call(self._fun, args, kwargs)  # type: ignore[no-any-return]
+        try:
+            return self._cache.call(self._fun, args, kwargs)  # type: ignore[no-any-return]
+        except Exception as error:
+            drop_own_frames(error)
+            raise
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., _Result]:
         return self if instance is None else types.MethodType(self, instance)

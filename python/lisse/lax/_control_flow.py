@@ -161,7 +161,11 @@ def scan(
         result = f(carry.with_leaves(leaves[: len(first)]), sliced.with_leaves(leaves[len(first) :]))
         if not isinstance(result, tuple | list) or len(result) != 2:
             got = _core.flatten(result)[1]
-            _core.fail("TreeError", f"scan needs a function that returns a (carry, y) pair, but got {got}")
+            _core.fail(
+                "TreeError",
+                f"scan needs a function that returns a (carry, y) pair, but got {got}",
+                "return (carry, None) if there is nothing to stack",
+            )
         ys, structure = _core.flatten_arrays(result[1], "the y of scan")
         stacked.append(structure)
         return carry.leaves_of(result[0]) + ys

@@ -121,6 +121,10 @@ std::vector<Code> find_code(const std::vector<CodeRequest>& requests) {
   return codes;
 }
 
+std::string assembly_of(const CodeRequest& request) {
+  return generate(request, request.key.substr(0, request.key.find(' ')), assembly_text);
+}
+
 void dump_code(const CodeRequest& request, const std::string& name, Dump& dump) {
   dump.write(name + ".ll", [&] { return generate(request, name, ir_text); });
   dump.write(name + ".s", [&] { return generate(request, name, assembly_text); });

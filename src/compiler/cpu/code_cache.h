@@ -24,6 +24,7 @@ std::vector<Code> find_code(const std::vector<CodeRequest>& requests);
 // What the disk cache knows `key` by, for this build and this processor.
 std::string disk_key(const std::string& key);
 
+std::string assembly_of(const CodeRequest& request);
 // Writes the request's LLVM IR and assembly.
 void dump_code(const CodeRequest& request, const std::string& name, Dump& dump);
 

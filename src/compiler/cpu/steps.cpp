@@ -171,6 +171,14 @@ std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, co
 
 }  // namespace
 
+std::string code_key(const Launch& launch) {
+  return join(requests_of(launch), "\n", [](const CodeRequest& request) { return request.key; });
+}
+
+std::string assembly_of(const Launch& launch) {
+  return join(requests_of(launch), "\n", [](const CodeRequest& request) { return assembly_of(request); });
+}
+
 void add_steps(const Program& program, Executable& executable, Dump& dump) {
   constexpr double kMostWork = 1e18;
   std::vector<CodeRequest> requests;

@@ -67,6 +67,7 @@ class Lowerer {
   TensorId tensor_of(ValueId value) {
     if (tensors_[value] == kNoTensor) {
       tensors_[value] = new_tensor(graph_.type(value));
+      program_.tensors.back().value = value;
       if (const Array* constant = constant_of(graph_, value)) program_.tensors.back().constant = *constant;
     }
     return tensors_[value];

@@ -80,7 +80,9 @@ Array converted(const ArrayLike& x, ElementType element) {
 }
 
 [[noreturn]] void throw_mismatch(const ArrayType& a, const ArrayType& b, const std::string& summary, const char* hint) {
-  if (a.shape != b.shape) throw ShapeError(summary);
+  if (a.shape != b.shape)
+    throw ShapeError(summary, {.hint = "one compiled program has one shape for each value: broadcast or pad to the "
+                                       "larger, and write into it with .at[]"});
   throw DTypeError(summary, {.hint = hint});
 }
 

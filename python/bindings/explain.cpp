@@ -1,0 +1,51 @@
+#include "lisse/explain.h"
+
+#include "flat.h"
+#include "reports.h"
+
+namespace lisse::python {
+namespace {
+
+nb::dict fields_of(const Report& report) {
+  nb::list kernels, unfused, breaks, buffers;
+  for (const Report::Kernel& k : report.kernels) {
+    kernels.append(tuple_of(k.lines, k.kind, k.operations, k.shapes, k.scope, k.flops, k.bytes, k.runs, k.parent,
+                            k.segment, k.live_bytes));
+  }
+  for (const Report::Unfused& u : report.unfused)
+    unfused.append(tuple_of(u.where, u.producer, u.consumer, u.array, u.bytes, u.reason));
+  for (const Report::Break& made : report.breaks) breaks.append(tuple_of(made.where, made.cause));
+  for (const Report::Buffer& b : report.buffers) buffers.append(tuple_of(b.where, b.array, b.bytes));
+  nb::dict fields;
+  fields["kernels"] = kernels;
+  fields["unfused"] = unfused;
+  fields["breaks"] = breaks;
+  fields["buffers"] = buffers;
+  fields["totals"] =
+      tuple_of(report.flops, report.bytes, report.peak_bytes, report.allocated_bytes, report.peak_kernel);
+  return fields;
+}
+
+Report explain(const flat::Function& f, const nb::list& arguments, bool are_types, const std::string& name,
+               const std::vector<std::string>& names, const std::vector<bool>& donated) {
+  if (are_types) return flat::explain_types(f, Caster<std::vector<ArrayType>>::load(arguments), {name, names, donated});
+  return flat::explain(f, to_arrays(arguments), {name, names, donated});
+}
+
+const Registration registration("debug", [](Scope& m) {
+  const nb::class_<Report> type(m.object(), "Report", "What the compiler makes of a function.");
+  Scope report(type);
+  report.def("fields", "(self) -> dict[str, Any]", "Its contents, as tuples.", fields_of);
+  report.def("text", "(self) -> str", "Its contents, to read.", [](const Report& self) { return to_string(self); });
+  report.def("html", "(self, path: bytes, read_source: Callable[[str], str]) -> None", "Writes its page.",
+             [](const Report& self, const nb::bytes& path, nb::handle read) {
+               self.html(path_of(path), [read](const std::string& file) { return to_text(read(to_python(file))); });
+             });
+  m.def("explain",
+        "(f: Callable[[list[Array]], list[Array]], arguments: list[Any], are_types: bool, name: str, "
+        "names: list[str], donated: list[bool]) -> Report",
+        "Traces and lowers f.", explain);
+});
+
+}  // namespace
+}  // namespace lisse::python

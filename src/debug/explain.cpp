@@ -1,0 +1,201 @@
+// Gathering a Report, and printing it.
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/scopes.h"
+#include "compiler/compile.h"
+#include "compiler/describe.h"
+#include "debug/programs.h"
+#include "debug/text.h"
+#include "ir/stage.h"
+#include "jit/sharded_run.h"
+#include "jit/traced_segments.h"
+#include "transforms/control/primitives.h"
+
+namespace lisse {
+namespace {
+
+constexpr size_t kMostKernelsShown = 200, kMostUnfusedShown = 10, kMostBuffersShown = 8;
+
+// `arguments` may be empty, if their shardings aren't known.
+GraphPtr for_one_device(const GraphPtr& graph, Inputs arguments) {
+  if (!is_sharded(*graph, arguments)) return graph;
+  std::vector<std::optional<Sharding>> shardings = shardings_of(arguments);
+  shardings.resize(graph->inputs().size());
+  return shard_graph(graph, std::move(shardings)).graph;
+}
+
+class Reporter {
+ public:
+  Reporter(const flat::ExplainOptions& options, Inputs arguments) : options_(options), arguments_(arguments) {
+    report_.name = options.name;
+  }
+
+  Report run(const std::vector<TracedSegment>& segments) {
+    for (const TracedSegment& segment : segments) {
+      for (const Break& made : segment.breaks) report_.breaks.push_back({made.cause, unpack(made.where).line});
+      const bool is_whole = segments.size() == 1 && segment.breaks.empty();
+      add_segment(segment, is_whole);
+      ++segment_;
+    }
+    std::stable_sort(report_.unfused.begin(), report_.unfused.end(),
+                     [](const Report::Unfused& a, const Report::Unfused& b) { return a.bytes > b.bytes; });
+    report_.programs = std::move(programs_);
+    return std::move(report_);
+  }
+
+ private:
+  struct Added {
+    const Lowered& lowered;
+    std::vector<int64_t> numbers{};  // of each launch, among the report's kernels
+    double flops = 0, bytes = 0;
+  };
+
+  void add_segment(const TracedSegment& segment, bool is_whole) {
+    const size_t first = report_.kernels.size();
+    const Added added = add_graph(for_one_device(segment.graph, is_whole ? arguments_ : Inputs()), segment.donated,
+                                  is_whole ? options_.name : fmt::format("segment {}", segment_), -1, 1);
+    report_.flops += added.flops;
+    report_.bytes += added.bytes;
+
+    MemoryUse use = measure_memory(added.lowered, is_whole ? options_.argument_names : std::vector<std::string>());
+    auto live = use.live_bytes.begin();
+    for (size_t i = first; i < report_.kernels.size(); ++i) {
+      Report::Kernel& kernel = report_.kernels[i];
+      kernel.live_bytes = kernel.parent < 0 ? *live++ : report_.kernels[kernel.parent].live_bytes;
+    }
+    report_.allocated_bytes = std::max(report_.allocated_bytes, use.allocated_bytes);
+    if (segment_ > 0 && use.peak_bytes <= report_.peak_bytes) return;
+    report_.peak_bytes = use.peak_bytes;
+    report_.peak_kernel = use.peak_launch < 0 ? -1 : added.numbers[use.peak_launch];
+    report_.buffers = std::move(use.buffers);
+  }
+
+  Added add_graph(const GraphPtr& graph, const Mask& donated, std::string title, int64_t parent, int64_t runs) {
+    Dump dump("explain");
+    const GraphPtr simplified = simplify(graph, dump);
+    Program program = lower(*simplified);
+    MemoryPlan memory = plan_memory(program, donated);
+    Added added{*programs_->all.emplace_back(
+        std::make_unique<Lowered>(Lowered{std::move(title), simplified, std::move(program), std::move(memory)}))};
+
+    for (const Launch& launch : added.lowered.program.launches) {
+      const int64_t number = std::ssize(report_.kernels);
+      const StepDescription& step = launch.description;
+      added.numbers.push_back(number);
+      programs_->launches.push_back(&launch);
+      report_.kernels.push_back({step.kind, step.operations, step.shapes, step.scope, step.lines, step.flops,
+                                 describe_step(launch, added.lowered.memory)->bytes, runs, parent, segment_});
+      if (runs_bodies(launch)) add_bodies(*launch.nodes.back()->op, number, runs);
+      added.flops += report_.kernels[number].flops;
+      added.bytes += report_.kernels[number].bytes;
+    }
+    for (Report::Unfused& unfused : find_unfused(added.lowered)) {
+      unfused.producer = added.numbers[unfused.producer];
+      unfused.consumer = added.numbers[unfused.consumer];
+      report_.unfused.push_back(std::move(unfused));
+    }
+    return added;
+  }
+
+  static bool runs_bodies(const Launch& launch) {
+    return std::holds_alternative<HostLaunch>(launch.work) && launch.nodes.back()->op->as<ControlFlow>() != nullptr;
+  }
+
+  void add_bodies(const Primitive& op, int64_t number, int64_t runs) {
+    const auto* loop = op.as<Loop>();
+    const int64_t trips = op.as<Scan>() != nullptr ? op.as<Scan>()->length().value() : 1;
+    int64_t all_runs = 0;
+    if (__builtin_mul_overflow(runs, trips, &all_runs)) all_runs = INT64_MAX;
+    double flops = 0, bytes = 0;
+    for (const GraphPtr& body : graphs_of(op)) {
+      Mask donated(loop != nullptr ? loop->consts() : 0);
+      if (loop == nullptr || body == loop->body())
+        donated.resize(loop != nullptr ? loop->consts() + loop->carries() : body->inputs().size(), true);
+      const Added added =
+          add_graph(body, donated, fmt::format("inside kernel {}, a {}", number, op.name()), number, all_runs);
+      flops = loop != nullptr ? flops + added.flops : std::max(flops, added.flops);
+      bytes = loop != nullptr ? bytes + added.bytes : std::max(bytes, added.bytes);
+    }
+    report_.kernels[number].flops = flops * static_cast<double>(trips);
+    report_.kernels[number].bytes = bytes * static_cast<double>(trips);
+  }
+
+  const flat::ExplainOptions& options_;
+  Inputs arguments_;
+  Report report_;
+  std::shared_ptr<Report::Programs> programs_ = std::make_shared<Report::Programs>();
+  int64_t segment_ = 0;
+};
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// A heading over the first `most` rows. Equal rows are shown once, with their number before the first cell.
+std::string section(const std::string& heading, const Rows& rows, std::string_view alignments, size_t most) {
+  Rows shown;
+  auto row = rows.begin();
+  while (row != rows.end() && shown.size() < most) {
+    const auto next = std::find_if(row, rows.end(), [&](const auto& other) { return other != *row; });
+    shown.push_back(*row);
+    if (next - row > 1) shown.back()[0].insert(0, fmt::format("{} x ", next - row));
+    row = next;
+  }
+  if (shown.empty()) return "";
+  return fmt::format("\n{}\n{}{}", heading, table_text(shown, alignments),
+                     row == rows.end() ? "" : fmt::format("  and {} more\n", rows.end() - row));
+}
+
+std::string kernels_section(const Report& report) {
+  if (report.kernels.empty()) return "";
+  Rows rows{{"#", "work", "moved", "runs", "kernel", "lines", "shapes"}};
+  for (size_t i = 0; i < report.kernels.size(); ++i) {
+    const Report::Kernel& kernel = report.kernels[i];
+    if (i > 0 && kernel.segment != report.kernels[i - 1].segment) rows.push_back({"", "", "", "", "(graph break)"});
+    std::string indent;
+    for (int64_t outer = kernel.parent; outer >= 0; outer = report.kernels[outer].parent) indent += "| ";
+    rows.push_back({std::to_string(i), kernel.flops > 0 ? flops_text(kernel.flops) : "", bytes_text(kernel.bytes),
+                    std::to_string(kernel.runs), indent + shortened(kernel_name(kernel.kind, kernel.operations)),
+                    place_text(kernel.lines, kernel.scope), kernel.shapes});
+  }
+  return section("Kernels", rows, "rrrrlll", kMostKernelsShown);
+}
+
+}  // namespace
+
+std::string headline(const Report& report) {
+  const auto counted = [](size_t count, const char* noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  return fmt::format("{}, {}, {}, {} moved, peak memory {} ({} allocated)", counted(report.kernels.size(), "kernel"),
+                     counted(report.breaks.size(), "graph break"), flops_text(report.flops), bytes_text(report.bytes),
+                     bytes_text(static_cast<double>(report.peak_bytes)),
+                     bytes_text(static_cast<double>(report.allocated_bytes)));
+}
+
+std::string to_string(const Report& report) {
+  Rows breaks, unfused, buffers;
+  for (const Report::Break& made : report.breaks) breaks.push_back({lines_text({made.where}), made.cause});
+  for (const Report::Unfused& u : report.unfused) {
+    unfused.push_back({bytes_text(static_cast<double>(u.bytes)), fmt::format("#{} to #{}", u.producer, u.consumer),
+                       u.array, lines_text({u.where}), u.reason});
+  }
+  for (const Report::Buffer& b : report.buffers)
+    buffers.push_back({bytes_text(static_cast<double>(b.bytes)), b.array, lines_text({b.where})});
+  const std::string peak = report.peak_kernel < 0 ? "" : fmt::format(", in kernel #{}", report.peak_kernel);
+  return report.name + ": " + headline(report) + "\n" + section("Graph breaks", breaks, "rl", breaks.size()) +
+         kernels_section(report) + section("Not fused", unfused, "rllll", kMostUnfusedShown) +
+         section("Largest buffers at the peak" + peak, buffers, "rll", kMostBuffersShown);
+}
+
+Report flat::explain(const Function& f, const Arrays& arguments, const ExplainOptions& options) {
+  for (const Array& argument : arguments) require_usable(argument);
+  if (&current_trace() != &eager_trace()) return explain_types(f, types_of(arguments), options);
+  return Reporter(options, arguments).run(trace_segments(f, arguments, options.donated));
+}
+
+Report flat::explain_types(const Function& f, const std::vector<ArrayType>& arguments, const ExplainOptions& options) {
+  return Reporter(options, {}).run({{stage(f, arguments, "explain").graph, options.donated, {}}});
+}
+
+}  // namespace lisse
