@@ -271,3 +271,9 @@ def test_the_message_says_what_where_and_what_to_do(program, what, advice):
     frames = traceback.extract_tb(caught.value.__traceback__)
     assert {frame.filename for frame in frames} == {__file__}
     assert frames[-1].lineno == line or "backward" in what
+
+
+def test_numpy_in_place_of_lisse_numpy_under_grad_warns():
+    with pytest.warns(RuntimeWarning, match="returned a NumPy value.*lisse.numpy") as caught:
+        lisse.grad(lambda x: np.sin(x).sum())(jnp.ones(3))
+    assert "grad(<lambda>)" in str(caught[0].message)

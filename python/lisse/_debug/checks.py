@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from lisse import _core, debug, dtypes, numpy, tree
 from lisse._core import Array
 from lisse._transforms.common import name_of, named_after, require_callable
@@ -55,7 +57,7 @@ def _spoiled(leaf: Any, failed: Array) -> Any:
     if not isinstance(leaf, Array) or dtypes.issubdtype(leaf.dtype, dtypes.prng_key):
         return leaf
     if dtypes.issubdtype(leaf.dtype, numpy.integer):
-        return numpy.where(failed, numpy.asarray(numpy.iinfo(leaf.dtype).max, leaf.dtype), leaf)
+        return numpy.where(failed, numpy.asarray(np.iinfo(leaf.dtype).max, leaf.dtype), leaf)
     return numpy.where(failed, True if leaf.dtype == bool else numpy.nan, leaf)
 
 

@@ -102,12 +102,16 @@ def _names(fun: Callable[..., Any], count: int) -> list[str]:
     return [named[i] if i < len(named) else str(i) for i in range(count)]
 
 
+def _is_among(key: int | str, positions: tuple[int, ...], count: int) -> bool:
+    return isinstance(key, int) and (key in positions or key - count in positions)
+
+
 def _explain(fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
     if isinstance(fun, types.MethodType | BoundMethod) and isinstance(fun.__func__, Jitted | _Filtered):
-        fun, args = fun.__func__, (fun.__self__, *args)
+        args, fun = (fun.__self__, *args), fun.__func__
     name, count = name_of(fun), len(args)
     # Each argument apart from the others, under its position or its keyword.
-    given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+    given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
     labels = dict(zip(given, [*_names(fun, count), *kwargs], strict=True))
     if isinstance(fun, _Filtered) and isinstance(fun._transformed, Jitted):
         jitted, given = fun._transformed, {key: hidden(value) for key, value in given.items()}
@@ -119,7 +123,7 @@ def _explain(fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     else:
         jitted = fun if isinstance(fun, Jitted) else jit(fun)
         static, donated = (
-            {*(i if i >= 0 else i + count for i in chosen.positions), *chosen.names}
+            {key for key in given if key in chosen.names or _is_among(key, chosen.positions, count)}
             for chosen in (jitted._static, jitted._donated)
         )
 

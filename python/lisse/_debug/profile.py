@@ -52,8 +52,9 @@ class Profile:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._profiler is not None:
-            self._profiler, self._taken = None, self._profiler.stop()
+        profiler, self._profiler = self._profiler, None
+        if profiler is not None:
+            self._taken = profiler.stop()
 
     def _finished(self) -> _core.debug.Profile:
         if self._taken is None:

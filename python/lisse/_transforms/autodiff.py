@@ -1,5 +1,6 @@
 """Derivatives, forward and reverse."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -94,7 +95,11 @@ def choose_arguments(
         arguments = list(args)
         for position, value in zip(positions, chosen, strict=True):
             arguments[position] = value
-        return fun(*arguments, **kwargs)
+        result = fun(*arguments, **kwargs)
+        if isinstance(result[0] if isinstance(result, tuple) and result else result, np.floating | np.ndarray):
+            advice = "NumPy's work is a constant to the derivative, so this is zero. Compute with lisse.numpy"
+            warnings.warn(f"{label}: the function returned a NumPy value. {advice}", RuntimeWarning, stacklevel=3)
+        return result
 
     arrays, structure = _core.flatten_arrays(tuple(args[i] for i in positions), f"the input of {label}")
     return of_chosen, arrays, structure
