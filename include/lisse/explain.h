@@ -39,6 +39,15 @@ struct Report {
     std::string cause;
     Location where;
   };
+  // An exchange among the devices of a sharded call.
+  struct Collective {
+    std::string kind;  // "all_reduce", "all_gather", "reduce_scatter", "all_to_all" or "permute"
+    std::vector<std::string> axes;
+    int64_t bytes = 0;  // on one device, in one run: the larger of what goes in and what comes out
+    int64_t runs = 1;
+    bool is_fallback = false;  // it replicates an axis because an operation needs that whole
+    Location where;
+  };
   struct Buffer {
     std::string array;
     int64_t bytes = 0;
@@ -49,6 +58,7 @@ struct Report {
   std::vector<Kernel> kernels;   // in the order that they run, each loop before its body
   std::vector<Unfused> unfused;  // the largest first
   std::vector<Break> breaks;
+  std::vector<Collective> collectives;  // if there is a mesh, all the other figures are those of one device
   double flops = 0, bytes = 0;
   int64_t peak_bytes = 0;       // the most that is in use at once, arguments included
   int64_t allocated_bytes = 0;  // what the call holds, with the gaps in its memory plan
@@ -73,6 +83,7 @@ struct ExplainOptions {
   std::string name = "function";
   std::vector<std::string> argument_names{};
   std::vector<bool> donated{};
+  std::vector<std::optional<Sharding>> shardings{};  // for explain_types: none, or one for each argument
 };
 // Only what comes before a graph break is run, and no argument is given up.
 Report explain(const Function& f, const Arrays& arguments, const ExplainOptions& options = {});

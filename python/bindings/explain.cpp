@@ -7,7 +7,7 @@ namespace lisse::python {
 namespace {
 
 nb::dict fields_of(const Report& report) {
-  nb::list kernels, unfused, breaks, buffers;
+  nb::list kernels, unfused, breaks, collectives, buffers;
   for (const Report::Kernel& k : report.kernels) {
     kernels.append(tuple_of(k.lines, k.kind, k.operations, k.shapes, k.scope, k.flops, k.bytes, k.runs, k.parent,
                             k.segment, k.live_bytes));
@@ -15,11 +15,14 @@ nb::dict fields_of(const Report& report) {
   for (const Report::Unfused& u : report.unfused)
     unfused.append(tuple_of(u.where, u.producer, u.consumer, u.array, u.bytes, u.reason));
   for (const Report::Break& made : report.breaks) breaks.append(tuple_of(made.where, made.cause));
+  for (const Report::Collective& c : report.collectives)
+    collectives.append(tuple_of(c.where, c.kind, c.axes, c.bytes, c.runs, c.is_fallback));
   for (const Report::Buffer& b : report.buffers) buffers.append(tuple_of(b.where, b.array, b.bytes));
   nb::dict fields;
   fields["kernels"] = kernels;
   fields["unfused"] = unfused;
   fields["breaks"] = breaks;
+  fields["collectives"] = collectives;
   fields["buffers"] = buffers;
   fields["totals"] =
       tuple_of(report.flops, report.bytes, report.peak_bytes, report.allocated_bytes, report.peak_kernel);
@@ -27,8 +30,10 @@ nb::dict fields_of(const Report& report) {
 }
 
 Report explain(const flat::Function& f, const nb::list& arguments, bool are_types, const std::string& name,
-               const std::vector<std::string>& names, const std::vector<bool>& donated) {
-  if (are_types) return flat::explain_types(f, Caster<std::vector<ArrayType>>::load(arguments), {name, names, donated});
+               const std::vector<std::string>& names, const std::vector<bool>& donated,
+               const std::vector<std::optional<Sharding>>& shardings) {
+  if (are_types)
+    return flat::explain_types(f, Caster<std::vector<ArrayType>>::load(arguments), {name, names, donated, shardings});
   return flat::explain(f, to_arrays(arguments), {name, names, donated});
 }
 
@@ -43,7 +48,7 @@ const Registration registration("debug", [](Scope& m) {
              });
   m.def("explain",
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Any], are_types: bool, name: str, "
-        "names: list[str], donated: list[bool]) -> Report",
+        "names: list[str], donated: list[bool], shardings: list[Any]) -> Report",
         "Traces and lowers f.", explain);
 });
 

@@ -18,19 +18,9 @@ namespace {
 
 constexpr size_t kMostKernelsShown = 200, kMostUnfusedShown = 10, kMostBuffersShown = 8;
 
-// `arguments` may be empty, if their shardings aren't known.
-GraphPtr for_one_device(const GraphPtr& graph, Inputs arguments) {
-  if (!is_sharded(*graph, arguments)) return graph;
-  std::vector<std::optional<Sharding>> shardings = shardings_of(arguments);
-  shardings.resize(graph->inputs().size());
-  return shard_graph(graph, std::move(shardings)).graph;
-}
-
 class Reporter {
  public:
-  Reporter(const flat::ExplainOptions& options, Inputs arguments) : options_(options), arguments_(arguments) {
-    report_.name = options.name;
-  }
+  explicit Reporter(const flat::ExplainOptions& options) : options_(options) { report_.name = options.name; }
 
   Report run(const std::vector<TracedSegment>& segments) {
     for (const TracedSegment& segment : segments) {
@@ -52,9 +42,22 @@ class Reporter {
     double flops = 0, bytes = 0;
   };
 
+  // The segment as one device runs it.
+  GraphPtr device_graph(const TracedSegment& segment) {
+    const auto is_given = [](const std::optional<Sharding>& sharding) { return sharding.has_value(); };
+    if (meshes_in(*segment.graph).empty() && std::ranges::none_of(segment.shardings, is_given)) return segment.graph;
+    const ShardedGraph sharded = shard_graph(segment.graph, segment.shardings);
+    for (const auto& [kind, axes, bytes, times, is_fallback, where] : transfers_of(*sharded.graph)) {
+      std::vector<std::string> names;
+      for (const int64_t axis : axes) names.push_back(sharded.mesh.axis_names()[axis]);
+      report_.collectives.push_back({name_of(kind), std::move(names), bytes, times, is_fallback, unpack(where).line});
+    }
+    return sharded.graph;
+  }
+
   void add_segment(const TracedSegment& segment, bool is_whole) {
     const size_t first = report_.kernels.size();
-    const Added added = add_graph(for_one_device(segment.graph, is_whole ? arguments_ : Inputs()), segment.donated,
+    const Added added = add_graph(device_graph(segment), segment.donated,
                                   is_whole ? options_.name : fmt::format("segment {}", segment_), -1, 1);
     report_.flops += added.flops;
     report_.bytes += added.bytes;
@@ -123,7 +126,6 @@ class Reporter {
   }
 
   const flat::ExplainOptions& options_;
-  Inputs arguments_;
   Report report_;
   std::shared_ptr<Report::Programs> programs_ = std::make_shared<Report::Programs>();
   int64_t segment_ = 0;
@@ -161,7 +163,21 @@ std::string kernels_section(const Report& report) {
   return section("Kernels", rows, "rrrrlll", kMostKernelsShown);
 }
 
+std::string collectives_section(const Report& report) {
+  Rows rows;
+  for (const Report::Collective& each : report.collectives) {
+    rows.push_back({bytes_text(static_cast<double>(each.bytes)), lines_text({each.where}), collective_text(each)});
+  }
+  return section("Collectives", rows, "rll", kMostKernelsShown);
+}
+
 }  // namespace
+
+std::string collective_text(const Report::Collective& collective) {
+  return fmt::format("{} over {}{}{}", collective.kind, join(collective.axes, ", ", std::identity()),
+                     collective.runs == 1 ? "" : fmt::format(", {} times", collective.runs),
+                     collective.is_fallback ? " (a fallback: the operation needs this axis whole)" : "");
+}
 
 std::string headline(const Report& report) {
   const auto counted = [](size_t count, const char* noun) {
@@ -184,18 +200,22 @@ std::string to_string(const Report& report) {
     buffers.push_back({bytes_text(static_cast<double>(b.bytes)), b.array, lines_text({b.where})});
   const std::string peak = report.peak_kernel < 0 ? "" : fmt::format(", in kernel #{}", report.peak_kernel);
   return report.name + ": " + headline(report) + "\n" + section("Graph breaks", breaks, "rl", breaks.size()) +
-         kernels_section(report) + section("Not fused", unfused, "rllll", kMostUnfusedShown) +
+         collectives_section(report) + kernels_section(report) +
+         section("Not fused", unfused, "rllll", kMostUnfusedShown) +
          section("Largest buffers at the peak" + peak, buffers, "rll", kMostBuffersShown);
 }
 
 Report flat::explain(const Function& f, const Arrays& arguments, const ExplainOptions& options) {
   for (const Array& argument : arguments) require_usable(argument);
   if (&current_trace() != &eager_trace()) return explain_types(f, types_of(arguments), options);
-  return Reporter(options, arguments).run(trace_segments(f, arguments, options.donated));
+  return Reporter(options).run(trace_segments(f, arguments, options.donated));
 }
 
 Report flat::explain_types(const Function& f, const std::vector<ArrayType>& arguments, const ExplainOptions& options) {
-  return Reporter(options, {}).run({{stage(f, arguments, "explain").graph, options.donated, {}}});
+  const GraphPtr graph = stage(f, arguments, "explain").graph;
+  std::vector<std::optional<Sharding>> shardings = options.shardings;
+  shardings.resize(graph->inputs().size());
+  return Reporter(options).run({{graph, options.donated, {}, shardings}});
 }
 
 }  // namespace lisse

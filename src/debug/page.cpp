@@ -52,6 +52,7 @@ class Page {
     // These come first, since they find the lines that the source must show.
     const std::string plot = memory_plot();
     std::string sections = breaks();
+    sections += collectives();
     for (const auto part : {&Page::kernels, &Page::unfused, &Page::buffers, &Page::graphs}) sections += (this->*part)();
     return fmt::format(
         "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
@@ -113,6 +114,15 @@ class Page {
                           html_text(made.cause));
     }
     return table("breaks", "Graph breaks", rows);
+  }
+
+  std::string collectives() {
+    std::string rows;
+    for (const Report::Collective& each : report_.collectives) {
+      rows += fmt::format("<tr{}><td>{}<td>{}<td>{}\n", link({each.where}), size_text(each.bytes),
+                          html_text(lines_text({each.where})), html_text(collective_text(each)));
+    }
+    return table("collectives", "Collectives", rows);
   }
 
   std::string assembly_of(const Launch& launch) {

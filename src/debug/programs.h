@@ -23,6 +23,9 @@ struct Report::Programs {
 // The totals, in a line.
 std::string headline(const Report& report);
 
+// "all_gather over data, 12 times"
+std::string collective_text(const Report::Collective& collective);
+
 // "f32[8,4] from tanh", and the line of that operation.
 Report::Buffer describe_tensor(const Lowered& lowered, TensorId tensor, const Launch& writer);
 

@@ -1,8 +1,9 @@
 #include "jit/traced_segments.h"
-#include "ir/sharded.h"
 
+#include "ir/sharded.h"
 #include "jit/jit_trace.h"
 #include "jit/run.h"
+#include "jit/sharded_run.h"
 #include "transforms/masks.h"
 
 namespace lisse {
@@ -10,11 +11,11 @@ namespace lisse {
 std::vector<TracedSegment> trace_segments(const flat::Function& f, const Arrays& arguments, const Mask& donated) {
   std::vector<TracedSegment> segments;
   std::vector<Break> breaks;
-  const auto note = [&](const GraphPtr& graph, const Mask& donors) {
-    segments.push_back({graph, donors, std::exchange(breaks, {})});
+  const auto note = [&](const GraphPtr& graph, const Mask& donors, Inputs operands) {
+    segments.push_back({graph, donors, std::exchange(breaks, {}), shardings_of(operands)});
   };
   const auto run_segment = [&](const Segment& segment) {
-    note(segment.graph, segment.donated);
+    note(segment.graph, segment.donated, segment.operands);
     return run(segment.graph, segment.operands, segment.donated, "segment");
   };
   Arrays copies = arguments;
@@ -27,9 +28,9 @@ std::vector<TracedSegment> trace_segments(const flat::Function& f, const Arrays&
   const Arrays outputs = f(trace->new_arguments(copies, donated));
   if (trace->has_broken()) {
     const Segment last = trace->last_segment(outputs);
-    note(last.graph, last.donated);
+    note(last.graph, last.donated, last.operands);
   } else {
-    note(trace->whole_graph(outputs).graph, donated);
+    note(trace->whole_graph(outputs).graph, donated, arguments);
   }
   return segments;
 }

@@ -3,6 +3,7 @@
 
 #include "jit/segments.h"
 #include "lisse/flat.h"
+#include "lisse/mesh.h"
 
 namespace lisse {
 
@@ -12,6 +13,7 @@ struct TracedSegment {
   // The requests for a value since the previous segment. The last of them ends this one, unless the function's return
   // does. A request for a value that is already known, such as an argument, ends no segment.
   std::vector<Break> breaks;
+  std::vector<std::optional<Sharding>> shardings;  // of each input
 };
 
 // Traces f as jit does, apart from any cache. A function that doesn't break gives one segment, whose inputs are the

@@ -11,6 +11,8 @@ from lisse import _core
 from lisse._debug.profile import Line, to_lines
 from lisse._models.module import BoundMethod
 from lisse._models.transforms import _Filtered, hidden
+from lisse._sharding.mesh import local_devices
+from lisse._sharding.shardings import SingleDeviceSharding, to_handle
 from lisse._transforms.abstract import ShapeDtypeStruct
 from lisse._transforms.common import FlatFunction, name_of, named_after, parameters_of, require_callable
 from lisse._transforms.jit import Jitted, jit
@@ -54,6 +56,18 @@ class Break:
 
 
 @dataclass(frozen=True)
+class Collective:
+    """An exchange among the devices of a sharded call."""
+
+    where: Line | None
+    kind: str  # "all_reduce", "all_gather", "reduce_scatter", "all_to_all" or "permute"
+    axes: tuple[str, ...]
+    bytes: int  # on one device, in one run: the larger of what goes in and what comes out
+    runs: int
+    is_fallback: bool  # it replicates an axis because an operation needs that whole
+
+
+@dataclass(frozen=True)
 class Buffer:
     """An array that is in use at the peak."""
 
@@ -85,6 +99,9 @@ class Report:
         self.kernels = [Kernel(to_lines(lines), *rest) for lines, *rest in fields["kernels"]]
         self.unfused = [Unfused(_line(where), *rest) for where, *rest in fields["unfused"]]
         self.breaks = [Break(_line(where), *rest) for where, *rest in fields["breaks"]]
+        self.collectives = [
+            Collective(_line(where), kind, tuple(axes), *rest) for where, kind, axes, *rest in fields["collectives"]
+        ]
         self.buffers = [Buffer(_line(where), *rest) for where, *rest in fields["buffers"]]
         self.flops, self.bytes, self.peak_bytes, self.allocated_bytes, self.peak_kernel = fields["totals"]
 
@@ -146,8 +163,11 @@ def _explain(fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     are_types = any(isinstance(leaf, ShapeDtypeStruct) for leaf in leaves)
     if not are_types:
         leaves = _core.flatten_arrays(values, f"the arguments of explain({name})")[0]
+    places = [getattr(leaf, "sharding", None) for leaf in leaves] if are_types else []
+    unplaced = (None, SingleDeviceSharding(local_devices()[0]))
+    shardings = [None if place in unplaced else to_handle(place) for place in places]
     function = FlatFunction(of_traced, structure, f"explain({name})")
-    return Report(_core.debug.explain(function, leaves, are_types, name, names, is_donated))
+    return Report(_core.debug.explain(function, leaves, are_types, name, names, is_donated, shardings))
 
 
 def explain(fun: Callable[..., Any], /) -> Callable[..., Report]:
