@@ -6,6 +6,7 @@ The line that ends in `# here` is the one that the message must name and the tra
 import inspect
 import traceback
 
+import numpy as np
 import pytest
 
 import lisse
