@@ -124,6 +124,9 @@ TEST(Sharding, IndependentWorkRunsWhileAnExchangeDoes) {
 }
 
 TEST(Sharding, AnExchangeGoesOnWhileNoDeviceWaitsForIt) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "it watches the output before the exchange has finished, which is a race by design";
+#endif
   constexpr size_t kCount = 1 << 16;
   const Exchange exchange{ExchangeKind::kAllReduce, {0}, int32, kCount * sizeof(int32_t)};
   run_on_devices(mesh_of({2}, {"x"}), [&](int64_t position) {
