@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/compile.h"
+#include "compiler/cpu/native_loop.h"
 #include "transforms/control/primitives.h"
 #include "transforms/control/rewire.h"
 #include "transforms/masks.h"
@@ -15,6 +16,15 @@ ExecutablePtr compile_body(const GraphPtr& graph, size_t first_donated, size_t d
   Mask mask(first_donated);
   mask.resize(first_donated + donated, true);
   return graph->derived<Executable>("body" + to_string(mask), [&] { return compile(graph, mask, name); });
+}
+
+GraphPtr simplified_body(const GraphPtr& graph) {
+  const GraphPtr changed = *graph->derived<GraphPtr>("simplified", [&] {
+    Dump dump("loop_body");
+    const GraphPtr simplified = simplify(graph, dump);
+    return simplified == graph ? nullptr : simplified;  // a graph that held itself would never be freed
+  });
+  return changed != nullptr ? changed : graph;
 }
 
 }  // namespace
@@ -30,6 +40,9 @@ std::optional<ControlStep> compile_control_flow(const Primitive& op, Types in) {
     for (const GraphPtr& branch : cond->branches())
       branches.push_back(compile_body(branch, 0, in.size() - 1, "branch"));
     return cond_step(branches, in[0].dtype);
+  }
+  if (const auto* loop = op.as<Loop>()) {
+    if (std::optional<ControlStep> step = cpu::native_loop_step(*loop, in, simplified_body)) return step;
   }
   if (const auto* loop = op.as<While>()) {
     return while_step(compile_body(loop->test(), 0, 0, "while_test"),

@@ -10,9 +10,8 @@
 namespace lisse {
 namespace {
 
-// Work is counted roughly in instructions. Any loop counts as long enough to let the host's other threads run.
+// Work is counted roughly in instructions.
 constexpr double kWorkOfOneStep = 50;
-constexpr double kLeastLoopWork = 100'000;
 constexpr double kWorkBetweenPolls = 1'000'000;
 
 double work_of(const Executable& body) {
@@ -79,6 +78,15 @@ class Frame {
     for (const Buffer& buffer : executable_->constants) *constant++ = buffer.data();
     table[arena_slot_] = scratch + arena_;
     return table;
+  }
+
+  // Runs on a step's operands, results and scratch memory.
+  void call(std::byte* const* data) const {
+    std::byte* const* results = data + arguments();
+    std::byte** table = open(results[outputs()]);
+    std::copy_n(data, arguments(), table);
+    for (size_t i = 0; i < outputs(); ++i) table[slot(i)] = results[i];
+    run(table);
   }
 
   void run(std::byte* const* table) const {
@@ -173,6 +181,12 @@ class Poller {
 
 }  // namespace
 
+ControlStep call_step(const ExecutablePtr& callee) {
+  Scratch scratch;
+  const Frame frame(callee, scratch);
+  return {[frame](std::byte* const* data) { frame.call(data); }, scratch.size(), work_of(*callee)};
+}
+
 ControlStep cond_step(const std::vector<ExecutablePtr>& branches, DType index) {
   ControlStep step;
   std::vector<Frame> frames;
@@ -192,15 +206,10 @@ ControlStep cond_step(const std::vector<ExecutablePtr>& branches, DType index) {
       break;
     }
   }
-  step.routine = [frames = std::move(frames), arguments, outputs, index](std::byte* const* data) {
+  step.routine = [frames = std::move(frames), index](std::byte* const* data) {
     auto chosen = static_cast<int32_t>(*data[0]);
     if (index == int32) std::memcpy(&chosen, data[0], sizeof(chosen));
-    const Frame& frame = frames[std::clamp(chosen, 0, static_cast<int32_t>(frames.size()) - 1)];
-    std::byte* const* results = data + 1 + arguments;
-    std::byte** table = frame.open(results[outputs]);
-    std::copy_n(data + 1, arguments, table);
-    for (size_t i = 0; i < outputs; ++i) table[frame.slot(i)] = results[i];
-    frame.run(table);
+    frames[std::clamp(chosen, 0, static_cast<int32_t>(frames.size()) - 1)].call(data + 1);
   };
   return step;
 }

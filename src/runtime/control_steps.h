@@ -10,6 +10,9 @@ namespace lisse {
 
 using ExecutablePtr = std::shared_ptr<const Executable>;
 
+// Any loop counts as long enough to let the host's other threads run.
+inline constexpr double kLeastLoopWork = 100'000;
+
 struct ControlStep {
   std::function<void(std::byte* const* data)> routine;
   size_t scratch_bytes = 0;
@@ -17,6 +20,8 @@ struct ControlStep {
   // Pairs of arrays, an operand and a result, that may be the same memory.
   std::vector<std::pair<size_t, size_t>> in_place{};
 };
+
+ControlStep call_step(const ExecutablePtr& callee);
 
 // Operand 0, a bool or an int32, is clamped and chooses the branch that is given the others.
 ControlStep cond_step(const std::vector<ExecutablePtr>& branches, DType index);

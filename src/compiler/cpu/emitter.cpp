@@ -54,6 +54,8 @@ Value Emitter::constant_from_bits(const void* element, DType dtype, int lanes) {
   return splat({this, LLVMConstBitCast(value, type(dtype)), dtype, 1}, lanes);
 }
 
+Pointer Emitter::local(DType dtype) { return {this, LLVMBuildAlloca(builder_, type(dtype), ""), dtype}; }
+
 Value Emitter::lane_numbers(DType dtype, int lanes) {
   std::vector<LLVMValueRef> numbers;
   numbers.reserve(lanes);
@@ -132,13 +134,61 @@ Emitter::Values Emitter::branch(const Value& condition, const std::function<Valu
   return merged;
 }
 
-void Emitter::when(const Value& condition, const std::function<void()>& then) {
-  branch(condition,
-         [&] {
-           then();
-           return Values();
-         },
-         {});
+void Emitter::when(const Value& condition, const std::function<void()>& then, Odds odds) {
+  branch(
+      condition,
+      [&] {
+        then();
+        return Values();
+      },
+      {}, odds);
+}
+
+Emitter::Values Emitter::loop_while(const Values& carried, const std::function<Value(const Values&)>& test,
+                                    const std::function<Values(const Values&)>& body) {
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder_), top = new_block();
+  LLVMBuildBr(builder_, top);
+  LLVMPositionBuilderAtEnd(builder_, top);
+  Values current = join(carried, before);
+  const Value again = test(current);
+  LLVMBasicBlockRef inside = new_block(), after = new_block();
+  LLVMBuildCondBr(builder_, again.ref, inside, after);
+  LLVMPositionBuilderAtEnd(builder_, inside);
+  add_incoming(current, body(current));
+  LLVMBuildBr(builder_, top);
+  LLVMPositionBuilderAtEnd(builder_, after);
+  return current;
+}
+
+void Emitter::fence() { LLVMBuildFence(builder_, LLVMAtomicOrderingSequentiallyConsistent, 0, ""); }
+
+void Emitter::return_if(const Value& condition) {
+  LLVMBasicBlockRef leave = new_block(), stay = new_block();
+  LLVMBuildCondBr(builder_, condition.ref, leave, stay);
+  LLVMPositionBuilderAtEnd(builder_, leave);
+  finish();
+  LLVMPositionBuilderAtEnd(builder_, stay);
+}
+
+void Emitter::end_prologue() {
+  LLVMBasicBlockRef rest = new_block();
+  LLVMBuildBr(builder_, rest);
+  LLVMPositionBuilderAtEnd(builder_, rest);
+}
+
+void Emitter::in_prologue(const std::function<void()>& emit) {
+  LLVMBasicBlockRef current = LLVMGetInsertBlock(builder_);
+  LLVMPositionBuilderBefore(builder_, LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(function_)));
+  emit();
+  LLVMPositionBuilderAtEnd(builder_, current);
+}
+
+int64_t Emitter::instruction_count() const {
+  int64_t count = 0;
+  for (auto* block = LLVMGetFirstBasicBlock(function_); block != nullptr; block = LLVMGetNextBasicBlock(block)) {
+    for (auto* step = LLVMGetFirstInstruction(block); step != nullptr; step = LLVMGetNextInstruction(step)) ++count;
+  }
+  return count;
 }
 
 void Emitter::finish() { LLVMBuildRetVoid(builder_); }

@@ -76,8 +76,11 @@ Value bitcast(const Value& x, DType dtype);
 
 Value splat(const Value& x, int lanes);
 Value extract_lane(const Value& x, int lane);
-// Lanes of a followed by b, picked by number.
+// Lanes of a followed by b, picked by number. One picked as kAnyLane is undefined.
+inline constexpr int kAnyLane = -1;
 Value pick_lanes(const Value& a, const Value& b, const std::vector<int>& picks);
+// Of a square of vectors, whose side is a power of two.
+std::vector<Value> transposed(std::vector<Value> rows);
 Value any_lane(const Value& mask);
 // Calls the C function `name` once for each lane. Its operands and result have the operands' dtype.
 Value call_per_lane(const std::string& name, Span<Value> operands);
@@ -97,12 +100,17 @@ struct Pointer {
   // Where `mask` is false nothing is touched, and loads give zero. A null mask is all true.
   Value load(int lanes = 1, const Value& mask = {}) const;
   void store(const Value& value, const Value& mask = {}) const;
+  // Past the caches, if the address is aligned to the vector. Other threads see it after Emitter::fence.
+  void stream(const Value& value) const;
   Value gather(int lanes, const Value& mask = {}) const;
   void scatter(const Value& value, const Value& mask = {}) const;
   // Reads an address from memory.
   Pointer load_pointer(DType pointee) const;
+  void store_pointer(const Pointer& address) const;
   enum class Cache : uint8_t { kL1, kL2 };
   void prefetch(Cache into = Cache::kL1) const;
+  // Calls the C function at this address.
+  Value call(DType result, Span<LLVMValueRef> arguments) const;
 };
 
 // Builds one module with one function, `void name(ptr, ...)`.
@@ -122,6 +130,8 @@ class Emitter {
   Pointer parameter(int number, DType pointee);
   Value constant(const Scalar& number, DType dtype = int64, int lanes = 1);
   Value constant_from_bits(const void* element, DType dtype, int lanes = 1);
+  // Room on the stack for one element. Only for use before any branch.
+  Pointer local(DType dtype);
   // 0, 1, 2, ...
   Value lane_numbers(DType dtype, int lanes);
   LLVMValueRef call_intrinsic(const char* name, Span<LLVMTypeRef> overloads, Span<LLVMValueRef> operands);
@@ -136,12 +146,22 @@ class Emitter {
   void hide_loop_counters() { hides_counters_ = true; }
   // Computes an address before the innermost `loop` begins. LLVM won't move it there when registers are scarce.
   Pointer ahead_of_loop(const std::function<Pointer()>& address);
+  // while (test(carried)) carried = body(carried), and returns the last `carried`.
+  Values loop_while(const Values& carried, const std::function<Value(const Values&)>& test,
+                    const std::function<Values(const Values&)>& body);
   // condition ? then() : otherwise.
   enum class Odds : uint8_t { kEven, kRare };
   Values branch(const Value& condition, const std::function<Values()>& then, const Values& otherwise,
                 Odds odds = Odds::kEven);
-  void when(const Value& condition, const std::function<void()>& then);
+  void when(const Value& condition, const std::function<void()>& then, Odds odds = Odds::kEven);
+  void fence();
+  void return_if(const Value& condition);
 
+  // The code so far, which has no branch, is the prologue. `in_prologue` adds straight-line code to its end later.
+  void end_prologue();
+  void in_prologue(const std::function<void()>& emit);
+
+  int64_t instruction_count() const;
   // Ends the function.
   void finish();
 

@@ -127,25 +127,6 @@ class TileEmitter {
   Fields fields_;
 };
 
-// Transposes a square of vectors, by exchanging ever smaller blocks between pairs of them.
-Values transposed(Values rows) {
-  const int size = static_cast<int>(rows.size());
-  for (int block = size / 2; block > 0; block /= 2) {
-    std::vector<int> low, high;
-    for (int lane = 0; lane < size; ++lane) {
-      low.push_back((lane & block) == 0 ? lane : size + lane - block);
-      high.push_back((lane & block) == 0 ? lane + block : size + lane);
-    }
-    for (int row = 0; row < size; ++row) {
-      if ((row & block) != 0) continue;
-      const Value a = rows[row], b = rows[row + block];
-      rows[row] = pick_lanes(a, b, low);
-      rows[row + block] = pick_lanes(a, b, high);
-    }
-  }
-  return rows;
-}
-
 class PackEmitter {
  public:
   PackEmitter(Emitter& emitter, DType dtype, int width) : emitter_(emitter), width_(width) {

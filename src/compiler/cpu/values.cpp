@@ -173,10 +173,30 @@ Value pick_lanes(const Value& a, const Value& b, const std::vector<int>& picks) 
   }
   std::vector<LLVMValueRef> numbers;
   numbers.reserve(picks.size());
-  for (const int pick : picks) numbers.push_back(LLVMConstInt(a.emitter->type(int32), pick, 0));
+  LLVMTypeRef type = a.emitter->type(int32);
+  for (const int pick : picks) numbers.push_back(pick == kAnyLane ? LLVMGetPoison(type) : LLVMConstInt(type, pick, 0));
   return {a.emitter,
           LLVMBuildShuffleVector(builder_of(a), a.ref, b.ref, LLVMConstVector(numbers.data(), numbers.size()), ""),
           a.dtype, static_cast<int>(picks.size())};
+}
+
+// Exchanges ever smaller blocks between pairs of vectors.
+std::vector<Value> transposed(std::vector<Value> rows) {
+  const int size = static_cast<int>(rows.size());
+  for (int block = size / 2; block > 0; block /= 2) {
+    std::vector<int> low, high;
+    for (int lane = 0; lane < size; ++lane) {
+      low.push_back((lane & block) == 0 ? lane : size + lane - block);
+      high.push_back((lane & block) == 0 ? lane + block : size + lane);
+    }
+    for (int row = 0; row < size; ++row) {
+      if ((row & block) != 0) continue;
+      const Value a = rows[row], b = rows[row + block];
+      rows[row] = pick_lanes(a, b, low);
+      rows[row + block] = pick_lanes(a, b, high);
+    }
+  }
+  return rows;
 }
 
 Value any_lane(const Value& mask) {
@@ -233,6 +253,22 @@ void Pointer::store(const Value& value, const Value& mask) const {
                    alignment_of(dtype));
 }
 
+void Pointer::stream(const Value& value) const {
+  const int alignment = std::min(value.lanes * static_cast<int>(itemsize(dtype)), emitter->target().vector_bytes);
+  const Value address{emitter, LLVMBuildPtrToInt(emitter->builder(), ref, emitter->type(int64), ""), int64, 1};
+  const Value is_aligned = (address & (alignment - 1)) == 0;
+  emitter->when(~is_aligned, [&] { store(value); });
+  emitter->when(is_aligned, [&] {
+    LLVMContextRef context = emitter->context();
+    LLVMValueRef write = LLVMBuildStore(emitter->builder(), convert(value, stored_dtype(dtype)).ref, ref);
+    LLVMSetAlignment(write, alignment);
+    LLVMMetadataRef one = LLVMValueAsMetadata(emitter->constant(1, int32).ref);
+    const std::string_view kind = "nontemporal";
+    LLVMSetMetadata(write, LLVMGetMDKindIDInContext(context, kind.data(), kind.size()),
+                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, &one, 1)));
+  });
+}
+
 Value Pointer::gather(int lanes, const Value& mask) const {
   return masked_read("llvm.masked.gather", *this, lanes, mask);
 }
@@ -243,6 +279,16 @@ void Pointer::scatter(const Value& value, const Value& mask) const {
 
 Pointer Pointer::load_pointer(DType pointee) const {
   return {emitter, LLVMBuildLoad2(emitter->builder(), LLVMTypeOf(ref), ref, ""), pointee};
+}
+
+void Pointer::store_pointer(const Pointer& address) const { LLVMBuildStore(emitter->builder(), address.ref, ref); }
+
+Value Pointer::call(DType result, Span<LLVMValueRef> arguments) const {
+  std::vector<LLVMTypeRef> parameters;
+  for (LLVMValueRef argument : arguments) parameters.push_back(LLVMTypeOf(argument));
+  LLVMTypeRef signature = LLVMFunctionType(emitter->type(result), parameters.data(), parameters.size(), 0);
+  std::vector<LLVMValueRef> values = arguments.to_vector();
+  return {emitter, LLVMBuildCall2(emitter->builder(), signature, ref, values.data(), values.size(), ""), result, 1};
 }
 
 void Pointer::prefetch(Cache into) const {
