@@ -108,6 +108,12 @@ Expr LoopBuilder::row_reduce(ScalarOp op, Expr x) {
   return intern({.kind = ExprKind::kRowReduce, .dtype = x.dtype(), .op = op, .operands = {x.id}});
 }
 
+Expr LoopBuilder::running(ScalarOp op, Expr x, Expr restart) {
+  ExprNode node{.kind = ExprKind::kRunning, .dtype = x.dtype(), .op = op, .operands = {x.id}};
+  if (!restart.is_null()) node.operands.push_back(restart.id);
+  return intern(std::move(node));
+}
+
 Expr LoopBuilder::within(Expr index, int64_t begin, int64_t end) {
   const std::optional<Range> range = ranges_[index.id];
   if (begin >= end || (range && (range->high < begin || range->low >= end))) return literal(false, bool_);

@@ -74,6 +74,8 @@ class LoopBuilder {
   Expr select(Expr condition, Expr on_true, Expr on_false);
   Expr both(Expr a, Expr b);
   Expr row_reduce(ScalarOp op, Expr x);
+  // Along the row, unless there is a `restart`.
+  Expr running(ScalarOp op, Expr x, Expr restart = {});
 
   // Whether begin <= index < end.
   Expr within(Expr index, int64_t begin, int64_t end);

@@ -21,9 +21,12 @@ enum class ExprKind : uint8_t {
   kLoad,       // the element at offset operands[0] of buffer number `slot`; zero where the guard operands[1] is false
   kScalar,     // `op` applied to the operands
   kRowReduce,  // operands[0] combined by `op` over the inner axes
+  // operands[0] combined by `op` with all before it: in its row, or if there is an operands[1], in its column since the
+  // last row where that was true. A kernel has at most one.
+  kRunning,
 };
 
-// Index expressions are int64. Only a literal's `numbers` are compiled in, and which coefficients are 1.
+// Index expressions are int64. Only a literal's `numbers` are compiled in, and which coefficients are 1 or -1.
 struct ExprNode {
   ExprKind kind = ExprKind::kLiteral;
   DType dtype = int64;

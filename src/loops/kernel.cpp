@@ -63,6 +63,9 @@ std::string definition_text(const Kernel& kernel, const ExprNode& node) {
                          node.operands.size() > 1 ? " if " + text(node.operands[1]) : "");
     case ExprKind::kScalar: return fmt::format("{}({})", name_of(node.op), join(node.operands, ", ", text));
     case ExprKind::kRowReduce: return fmt::format("{} over the row of {}", name_of(node.op), text(node.operands[0]));
+    case ExprKind::kRunning:
+      return fmt::format("running {} of {}{}", name_of(node.op), text(node.operands[0]),
+                         node.operands.size() > 1 ? ", down from " + text(node.operands[1]) : "");
     default: return "";
   }
 }
@@ -86,13 +89,47 @@ int64_t Kernel::cost() const {
   for (const ExprNode& node : exprs) {
     if (node.kind == ExprKind::kScalar || node.kind == ExprKind::kRowReduce) cost += cost_of(node.op);
     if (node.kind == ExprKind::kLoad) cost += 2;
-    if (node.kind == ExprKind::kQuotient) cost += 20;
+    if (node.kind == ExprKind::kQuotient || node.kind == ExprKind::kRunning) cost += 20;
   }
   return cost;
 }
 
+std::optional<int> Kernel::crossed_axis(const ExprNode& load) const {
+  constexpr size_t kLargestElement = 8;
+  if (load.kind != ExprKind::kLoad || load.operands.size() > 1 || itemsize(load.dtype) > kLargestElement ||
+      row_axes + 1 != std::ssize(extents)) {
+    return std::nullopt;
+  }
+  const ExprNode& sum = exprs[load.operands[0]];
+  std::optional<int> crossed;
+  bool strides_along_row = false;
+  for (size_t i = 0; i < sum.operands.size(); ++i) {
+    const ExprNode& term = exprs[sum.operands[i]];
+    if (term.kind != ExprKind::kAxis) return std::nullopt;
+    if (term.slot < row_axes && sum.numbers[i] == 1) crossed = term.slot;
+    if (term.slot == row_axes) strides_along_row = sum.numbers[i] != 1 && sum.numbers[i] != -1;
+  }
+  return strides_along_row ? crossed : std::nullopt;
+}
+
+void arrange_in_bands(Kernel& kernel) {
+  for (const ExprNode& load : kernel.exprs) {
+    const std::optional<int> crossed = kernel.crossed_axis(load);
+    if (!crossed || kernel.extents[*crossed] < kBandRows / 2) continue;  // gathers are faster for so few rows
+    const int last = kernel.row_axes - 1;
+    std::swap(kernel.extents[*crossed], kernel.extents[last]);
+    for (ExprNode& node : kernel.exprs) {
+      if (node.kind == ExprKind::kAxis && (node.slot == *crossed || node.slot == last))
+        node.slot = *crossed + last - node.slot;
+    }
+    kernel.in_bands = true;
+    return;
+  }
+}
+
 std::string Kernel::key() const {
-  std::string key = fmt::format("loops {} {} {} {};", extents.size(), row_axes, ordered, exprs.size());
+  std::string key =
+      fmt::format("loops {} {} {} {} {} {};", extents.size(), row_axes, ordered, in_bands, streams, exprs.size());
   for (const ExprNode& node : exprs) {
     append_bytes(key, node.kind);
     append_bytes(key, node.dtype);
@@ -101,7 +138,8 @@ std::string Kernel::key() const {
     append_bytes(key, static_cast<int32_t>(node.operands.size()));
     for (size_t i = 0; i < node.operands.size(); ++i) {
       append_bytes(key, node.operands[i]);
-      if (node.kind == ExprKind::kAffine) append_bytes(key, node.numbers[i] == 1);
+      if (node.kind != ExprKind::kAffine) continue;
+      key += node.numbers[i] == 1 ? '+' : node.numbers[i] == -1 ? '-' : '*';
     }
     if (node.kind != ExprKind::kLiteral) continue;
     for (const int64_t bits : node.numbers) append_bytes(key, bits);
@@ -149,7 +187,10 @@ std::string to_string(const Kernel& kernel) {
     for (size_t axis = begin; axis < end; ++axis) text += fmt::format(" i{} < ${}", axis, kernel.extents[axis]);
     return text.empty() ? " one" : text;
   };
-  std::string text = fmt::format("  {}rows:{}; each row:{}\n", kernel.ordered ? "ordered " : "",
+  std::string text = fmt::format("  {}rows:{}; each row:{}\n",
+                                 kernel.ordered    ? "ordered "
+                                 : kernel.in_bands ? "banded "
+                                                   : "",
                                  axes(0, kernel.row_axes), axes(kernel.row_axes, kernel.extents.size()));
   for (size_t id = 0; id < kernel.exprs.size(); ++id) {
     const std::string definition = definition_text(kernel, kernel.exprs[id]);

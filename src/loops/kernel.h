@@ -26,6 +26,10 @@ struct Kernel {
   bool ordered = false;
   std::vector<ExprNode> exprs;  // each after its operands
   std::vector<Store> stores;
+  // The loads that cross the last row axis are made for a band of rows at a time, and transposed.
+  bool in_bands = false;
+  // The results are too large to stay in cache, so the stores go past it.
+  bool streams = false;
 
   int64_t rows() const;
   int64_t row_length() const;
@@ -34,6 +38,10 @@ struct Kernel {
   // Roughly the instructions for one vector of elements.
   int64_t cost() const;
 
+  // If the expression is a load that strides along the one inner axis, as in a transpose: the row axis along which it
+  // is contiguous.
+  std::optional<int> crossed_axis(const ExprNode& load) const;
+
   // All that the generated code depends on. Kernels with equal keys differ only in their parameters.
   std::string key() const;
   // The extents, then the `numbers` of every expression that isn't a literal.
@@ -41,6 +49,11 @@ struct Kernel {
   // Whether the stores to `output` may go to the memory of `input`.
   bool can_overwrite(int input, int output) const;
 };
+
+// Sixteen float32 fill a cache line.
+inline constexpr int64_t kBandRows = 16;
+// For a kernel whose rows may run in any order: if a load crosses a row axis, makes that the last and sets in_bands.
+void arrange_in_bands(Kernel& kernel);
 
 // Fills in kernel.exprs with those of `built` that the stores need, and renumbers the stores to match.
 void keep_needed(const std::vector<ExprNode>& built, Kernel& kernel);

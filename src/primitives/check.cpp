@@ -9,7 +9,7 @@
 namespace lisse {
 namespace {
 
-// The operands are where the check failed, and the numbers to report, as int64.
+// The operands are where the check failed, and the numbers to report.
 class Check final : public Primitive {
  public:
   Check(ErrorKind kind, std::string summary, std::string hint)
@@ -28,8 +28,8 @@ class Check final : public Primitive {
   }
 
   ElementType element(Types in) const override {
-    if (in[0].dtype != bool_ || in[1].dtype != int64) {
-      throw DTypeError(fmt::format("check needs bool and int64 operands, but got {}", describe(in)));
+    if (in[0].dtype != bool_ || !is_integer(in[1].dtype)) {
+      throw DTypeError(fmt::format("check needs bool and integer operands, but got {}", describe(in)));
     }
     return {};
   }
@@ -38,15 +38,16 @@ class Check final : public Primitive {
   Lowering lowering() const override { return Lowering::kHost; }
 
   HostRoutine host_routine(Types in, Location where) const override {
-    return [self = shared_from_this(), this, count = in[0].nbytes(), where](std::byte* const* data) {
-      const auto* first = static_cast<const std::byte*>(std::memchr(data[0], 1, count));
-      if (first == nullptr) return;
-      std::string summary = summary_;
-      if (const size_t blank = summary.find("{}"); blank != std::string::npos) {
-        summary.replace(blank, 2, to_string(Scalar::load(int64, data[1] + (first - data[0]) * sizeof(int64_t))));
-      }
-      throw_error(kind_, summary, {.hint = hint_, .where = where});
-    };
+    return
+        [self = shared_from_this(), this, count = in[0].nbytes(), dtype = in[1].dtype, where](std::byte* const* data) {
+          const auto* first = static_cast<const std::byte*>(std::memchr(data[0], 1, count));
+          if (first == nullptr) return;
+          std::string summary = summary_;
+          if (const size_t blank = summary.find("{}"); blank != std::string::npos) {
+            summary.replace(blank, 2, to_string(Scalar::load(dtype, data[1] + (first - data[0]) * itemsize(dtype))));
+          }
+          throw_error(kind_, summary, {.hint = hint_, .where = where});
+        };
   }
 
  private:
@@ -70,7 +71,8 @@ const RegisterPrimitives kRegistered({
 
 void check(const Array& failed, const Array& culprit, ErrorKind kind, const std::string& summary,
            const std::string& hint) {
-  make_op<Check>(kind, summary, hint)->bind({failed, lax::convert_element_type(culprit, int64)});
+  make_op<Check>(kind, summary, hint)
+      ->bind({failed, is_integer(culprit.dtype()) ? culprit : lax::convert_element_type(culprit, int64)});
 }
 
 }  // namespace lisse

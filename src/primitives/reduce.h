@@ -32,7 +32,9 @@ class Reduce final : public Primitive {
 class Cumulative final : public Primitive {
  public:
   Cumulative(ScalarOp op, int64_t axis, bool reverse) : op_(op), axis_(axis), reverse_(reverse) {}
+  ScalarOp op() const { return op_; }
   int64_t axis() const { return axis_; }
+  bool reverse() const { return reverse_; }
   // The same values in log(n) whole-array steps, for dtypes that kernels can't combine.
   Array by_doubling(const Array& x) const;
 

@@ -1,12 +1,9 @@
 // Sorting. Generated code turns keys of any dtype into unsigned integers in the same order, one routine orders
 // those, and a gather moves the values, which gives sorting its derivative too.
 
-#include <algorithm>
-#include <limits>
-
 #include "primitives/indexing.h"
 #include "primitives/rules.h"
-#include "runtime/thread_pool.h"
+#include "runtime/sorting.h"
 
 namespace lisse {
 namespace {
@@ -39,49 +36,25 @@ class SortOrder final : public Primitive {
     const int64_t length = in[0].shape.back().value();
     const int64_t rows = length == 0 ? 0 : element_count(in[0].shape).value() / length;
     return [keys = in.size(), length, rows](std::byte* const* data) {
-      constexpr int64_t kElementsPerTask = 4096;
-      const int64_t share = std::max<int64_t>(1, kElementsPerTask / std::max<int64_t>(length, 1));
-      parallel_for((rows + share - 1) / share, [&](int64_t task) {
-        std::vector<Entry> entries(length);
-        for (int64_t row = task * share; row < std::min(rows, (task + 1) * share); ++row) {
-          sort_row(data, keys, row * length, entries);
-        }
-      });
+      SmallVector<const uint64_t*> columns;
+      for (size_t i = 0; i < keys; ++i) columns.push_back(reinterpret_cast<const uint64_t*>(data[i]));
+      sort_rows(columns, rows, length, reinterpret_cast<int64_t*>(data[keys]));
     };
-  }
-
- private:
-  struct Entry {
-    uint64_t first_key;
-    int64_t position;
-  };
-
-  static void sort_row(std::byte* const* data, size_t keys, int64_t start, std::vector<Entry>& entries) {
-    const auto key = [&](size_t number, int64_t position) {
-      return reinterpret_cast<const uint64_t*>(data[number])[start + position];
-    };
-    for (int64_t i = 0; i < std::ssize(entries); ++i) entries[i] = {key(0, i), i};
-    std::sort(entries.begin(), entries.end(), [&](const Entry& a, const Entry& b) {
-      if (a.first_key != b.first_key) return a.first_key < b.first_key;
-      for (size_t number = 1; number < keys; ++number) {
-        if (key(number, a.position) != key(number, b.position))
-          return key(number, a.position) < key(number, b.position);
-      }
-      return a.position < b.position;
-    });
-    for (int64_t i = 0; i < std::ssize(entries); ++i)
-      reinterpret_cast<int64_t*>(data[keys])[start + i] = entries[i].position;
   }
 };
 
-// Unsigned integers in the order of x, with both zeros equal and every NaN last.
+// Unsigned integers in the order of x, with both zeros equal and every NaN last. They use no more bits than they
+// need, since the sort skips those that never vary.
 Array ordered_bits(const Array& x) {
-  constexpr uint64_t kSignBit = uint64_t{1} << 63;
-  if (x.dtype() == bool_ || is_unsigned(x.dtype())) return lax::convert_element_type(x, uint64);
-  if (is_signed(x.dtype())) return lax::convert_element_type(x, uint64) ^ kSignBit;
-  const Array bits = lax::bitcast_convert_type(lax::convert_element_type(x, float64), uint64);
-  const Array ordered = lax::select(x < 0, ~bits, bits | kSignBit);
-  return lax::select(x != x, std::numeric_limits<uint64_t>::max(), lax::select(x == 0, kSignBit, ordered));
+  if (x.dtype() == bool_ || is_unsigned(x.dtype())) return x;
+  const size_t bytes = is_half(x.dtype()) ? 4 : itemsize(x.dtype());
+  const DType dtype = unsigned_dtype(bytes);
+  const Array sign = Array::scalar(uint64_t{1} << (8 * bytes - 1), {dtype});
+  if (is_signed(x.dtype())) return lax::bitcast_convert_type(x, dtype) ^ sign;
+  const Array wide = lax::convert_element_type(x, bytes == 4 ? float32 : float64);
+  const Array bits = lax::bitcast_convert_type(wide, dtype), ordered = lax::select(wide < 0, ~bits, bits | sign);
+  return lax::select(wide != wide, Array::scalar(Scalar::highest(dtype), {dtype}),
+                     lax::select(wide == 0, sign, ordered));
 }
 
 const RegisterPrimitives kRegistered({
@@ -99,6 +72,7 @@ Array sort_order(Span<Array> keys, DType index_dtype) {
     bits.push_back(ordered_bits(is_complex(key.dtype()) ? lax::real(fixed) : fixed));
     if (is_complex(key.dtype())) bits.push_back(ordered_bits(lax::imag(fixed)));
   }
+  for (Array& key : bits) key = lax::convert_element_type(key, uint64);
   return lax::convert_element_type(make_op<SortOrder>()->bind_one(bits), index_dtype);
 }
 

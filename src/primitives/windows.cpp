@@ -78,57 +78,6 @@ Array gather_or_zero(const Array& x, Inputs starts, const Windows& windows) {
   return lax::select(lax::expand_dims(inside, axis_range(inside.ndim(), gathered.ndim())), gathered, 0);
 }
 
-// The operands are x and the starts.
-class Gather final : public Primitive {
- public:
-  explicit Gather(Windows windows) : windows_(std::move(windows)) {}
-
-  std::string_view name() const override { return "gather"; }
-  Attributes attributes() const override { return attributes_of(windows_); }
-
-  DimRule dims(Types in) const override {
-    DimRule rule;
-    const WindowFactors factors = label(rule, windows_, in[0], in.from(1), name());
-    rule.operand(factors.array);
-    for (size_t i = 1; i < in.size(); ++i) rule.operand(factors.starts);
-    return rule.result(factors.windows);
-  }
-
-  bool is_linear() const override { return true; }
-
-  Arrays transpose(Inputs cotangents, Inputs known, Types in) const override {
-    Arrays starts, results(in.size());
-    for (size_t i = 0; i < windows_.axes.size(); ++i) {
-      starts.push_back(clamp_start(known[i + 1], in[0].shape[windows_.axes[i]] - windows_.sizes[i]));
-    }
-    results[0] = scatter(zeros_of(in[0]), starts, cotangents[0], windows_, kAdd);
-    return results;
-  }
-
-  Op batched(Dim /*size*/) const override { return make_op<Gather>(with_batch_axis(windows_)); }
-
-  // Many lookups in one table are one lookup with more starts.
-  std::optional<Batched> batch(Inputs in, const Mask& mapped, Dim size) const override {
-    if (mapped[0] || windows_.batch_axes > 0) return std::nullopt;
-    Arrays operands = in.to_vector();
-    for (size_t i = 1; i < in.size(); ++i) {
-      if (!mapped[i]) operands[i] = lax::broadcast(in[i], {size});
-    }
-    return Batched{bind(operands), {true}};
-  }
-
-  Lowering lowering() const override { return Lowering::kPointwise; }
-  int cost() const override { return 8; }
-
-  Expr lower(LoopBuilder& loops, Operands in, const Index& at, int /*result*/) const override {
-    const auto clamped = [&](Expr start, int64_t last) { return loops.clamp(start, 0, last); };
-    return in[0].load(position_in_array(windows_, in[0], in.from(1), at, clamped));
-  }
-
- private:
-  Windows windows_;
-};
-
 // An update reads what earlier ones wrote, so the pass that expands complex arithmetic can't take it apart.
 Expr combined(LoopBuilder& loops, ScalarOp op, Expr old, Expr update) {
   if (!is_complex(old.dtype())) return loops.apply(op, {old, update});
@@ -183,6 +132,42 @@ std::pair<Windows, Arrays> single_window(const Array& x, Inputs starts, const Sh
 }
 
 }  // namespace
+
+Attributes Gather::attributes() const { return attributes_of(windows_); }
+
+DimRule Gather::dims(Types in) const {
+  DimRule rule;
+  const WindowFactors factors = label(rule, windows_, in[0], in.from(1), name());
+  rule.operand(factors.array);
+  for (size_t i = 1; i < in.size(); ++i) rule.operand(factors.starts);
+  return rule.result(factors.windows);
+}
+
+Arrays Gather::transpose(Inputs cotangents, Inputs known, Types in) const {
+  Arrays starts, results(in.size());
+  for (size_t i = 0; i < windows_.axes.size(); ++i) {
+    starts.push_back(clamp_start(known[i + 1], in[0].shape[windows_.axes[i]] - windows_.sizes[i]));
+  }
+  results[0] = scatter(zeros_of(in[0]), starts, cotangents[0], windows_, kAdd);
+  return results;
+}
+
+Op Gather::batched(Dim /*size*/) const { return make_op<Gather>(with_batch_axis(windows_)); }
+
+// Many lookups in one table are one lookup with more starts.
+std::optional<Batched> Gather::batch(Inputs in, const Mask& mapped, Dim size) const {
+  if (mapped[0] || windows_.batch_axes > 0) return std::nullopt;
+  Arrays operands = in.to_vector();
+  for (size_t i = 1; i < in.size(); ++i) {
+    if (!mapped[i]) operands[i] = lax::broadcast(in[i], {size});
+  }
+  return Batched{bind(operands), {true}};
+}
+
+Expr Gather::lower(LoopBuilder& loops, Operands in, const Index& at, int /*result*/) const {
+  const auto clamped = [&](Expr start, int64_t last) { return loops.clamp(start, 0, last); };
+  return in[0].load(position_in_array(windows_, in[0], in.from(1), at, clamped));
+}
 
 Attributes Scatter::attributes() const {
   Attributes attributes = attributes_of(windows_);

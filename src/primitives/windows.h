@@ -6,6 +6,27 @@
 
 namespace lisse {
 
+// The operands are x and the starts.
+class Gather final : public Primitive {
+ public:
+  explicit Gather(Windows windows) : windows_(std::move(windows)) {}
+  const Windows& windows() const { return windows_; }
+
+  std::string_view name() const override { return "gather"; }
+  Attributes attributes() const override;
+  DimRule dims(Types in) const override;
+  bool is_linear() const override { return true; }
+  Arrays transpose(Inputs cotangents, Inputs known, Types in) const override;
+  Op batched(Dim size) const override;
+  std::optional<Batched> batch(Inputs in, const Mask& mapped, Dim size) const override;
+  Lowering lowering() const override { return Lowering::kPointwise; }
+  int cost() const override { return 8; }
+  Expr lower(LoopBuilder& loops, Operands in, const Index& at, int result) const override;
+
+ private:
+  Windows windows_;
+};
+
 // The operands are x, the updates, and the starts.
 class Scatter final : public Primitive {
  public:

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "compiler/compile.h"
 #include "compiler/plan/memory.h"
 #include "ir/stage.h"
@@ -9,6 +11,7 @@
 #include "lisse/lax.h"
 #include "lisse/nn.h"
 #include "lisse/operators.h"
+#include "primitives/indexing.h"
 
 namespace lisse {
 namespace {
@@ -90,6 +93,65 @@ TEST(Fusion, AValueReadAtSeveralOffsetsIsNotRecomputed) {
     return Arrays{x};
   };
   EXPECT_EQ(kernels(smooth, {{1000}}), 40);
+}
+
+TEST(Fusion, ARunningSumTakesInWhatFeedsIt) {
+  for (const int64_t axis : {0, 1}) {
+    const auto running = [=](const Arrays& in) { return Arrays{lax::cumsum(lax::exp(in[0]), axis, true)}; };
+    const Program program = program_of(running, {{700, 900}});
+    ASSERT_EQ(program.launches.size(), 1);
+    EXPECT_GT(std::get<LoopLaunch>(program.launches[0].work).grid.tasks(), 2);
+  }
+}
+
+TEST(Fusion, TheGradientOfASplitIsOneKernelWithNoGuard) {
+  const auto gate = [](const Arrays& in) {
+    const Array left = lax::slice_in_dim(in[0], 0, 50, 1, 1), right = lax::slice_in_dim(in[0], 50, 100, 1, 1);
+    return Arrays{lax::tanh(left) * lax::logistic(right)};
+  };
+  const Program program = program_of(with_backward(gate), {{33, 100}, {33, 50}});
+  ASSERT_EQ(program.launches.size(), 1);
+  for (const ExprNode& node : std::get<LoopLaunch>(program.launches[0].work).kernel.exprs)
+    EXPECT_FALSE(node.kind == ExprKind::kLoad && node.operands.size() > 1);
+}
+
+TEST(Fusion, ATransposeReadsBands) {
+  const auto permute = [](const Arrays& in) { return Arrays{lax::transpose(in[0], {2, 1, 0})}; };
+  EXPECT_TRUE(std::get<LoopLaunch>(program_of(permute, {{30, 5, 41}}).launches.at(0).work).kernel.in_bands);
+}
+
+TEST(Fusion, ACrossEntropyAndItsGradientStoreNothingAsLargeAsTheLogits) {
+  const auto loss = [](const Arrays& in) {
+    const Array labels = lax::convert_element_type(in[1], int32);
+    return Arrays{lax::reshape(gather(nn::log_softmax(in[0]), {labels}, {{1}, {1}, 1}), {300})};
+  };
+  const Program program = program_of(with_backward(loss), {{300, 1000}, {300}, {300}});
+  const auto is_large = [](const Tensor& tensor) { return tensor.type.nbytes() >= int64_t{300} * 1000; };
+  EXPECT_EQ(std::count_if(program.tensors.begin(), program.tensors.end(), is_large), 2);
+}
+
+TEST(Fusion, AnEmbeddingsGradientIsAddedUpInPlaceByManyTasks) {
+  const auto embed = [](const Arrays& in) {
+    return Arrays{gather(in[0], {lax::convert_element_type(in[1], int32)}, {{0}, {1}})};
+  };
+  const Program program = program_of(with_backward(embed), {{5000, 768}, {2000}, {2000, 1, 768}});
+  EXPECT_LT(plan_memory(program, {}).arena_bytes, 2000 * 16);
+  const auto is_shared_scatter = [](const Launch& launch) {
+    const auto* loops = std::get_if<LoopLaunch>(&launch.work);
+    return loops != nullptr && loops->kernel.ordered && loops->grid.tasks() > 1;
+  };
+  EXPECT_TRUE(std::any_of(program.launches.begin(), program.launches.end(), is_shared_scatter));
+}
+
+TEST(Fusion, OuterProductsThatAreOnlySummedAreNeverStored) {
+  const auto clip = [](const Arrays& in) {
+    const Array outer = lax::dot_general(in[0], in[1], {{}, {}, {0}, {0}});
+    const Array weights = lax::rsqrt(lax::reduce_sum(lax::square(outer), {1, 2}));
+    return Arrays{lax::dot_general(weights, outer, {{0}, {0}})};
+  };
+  const Program program = program_of(clip, {{33, 101}, {33, 77}});
+  EXPECT_LT(plan_memory(program, {}).arena_bytes, 2 * 33 * (101 + 77) * 4);
+  EXPECT_TRUE(std::holds_alternative<MatmulLaunch>(program.launches.back().work));
 }
 
 TEST(MemoryPlan, TemporariesThatAreNeverAliveTogetherShareMemory) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/cpu/bands.h"
 #include "compiler/cpu/scalar_ops.h"
 #include "compiler/cpu/schedule.h"
 #include "runtime/loop_step.h"
@@ -27,6 +28,37 @@ Value fold_lanes(ScalarOp op, Value x, int lanes) {
   return x;
 }
 
+Value reversed(const Value& x) {
+  if (x.is_null() || x.lanes == 1) return x;
+  std::vector<int> picks(x.lanes);
+  std::iota(picks.rbegin(), picks.rend(), 0);
+  return pick_lanes(x, x, picks);
+}
+
+// Each lane combined with `start` and with all the lanes before it. A product goes lane by lane, since regrouped it
+// could overflow ahead of a zero.
+Value running_lanes(ScalarOp op, const Value& start, Value x) {
+  const auto combine = [&](const Value& a, const Value& b) { return emit_scalar_op(op, {a, b}, x.dtype); };
+  std::vector<int> picks(x.lanes);
+  if (op == ScalarOp::kMul) {
+    Value product = start, products = x;
+    for (int lane = 0; lane < x.lanes; ++lane) {
+      product = combine(product, extract_lane(x, lane));
+      for (int i = 0; i < x.lanes; ++i) picks[i] = i == lane ? x.lanes : i;
+      products = pick_lanes(products, splat(product, x.lanes), picks);
+    }
+    return products;
+  }
+  // In each block, the upper half takes in the last lane of the lower half.
+  for (int half = 1; half < x.lanes; half *= 2) {
+    for (int i = 0; i < x.lanes; ++i) picks[i] = (i & -(2 * half)) + half - 1;
+    const Value combined = combine(pick_lanes(x, x, picks), x);
+    for (int i = 0; i < x.lanes; ++i) picks[i] = (i & half) != 0 ? x.lanes + i : i;
+    x = pick_lanes(x, combined, picks);
+  }
+  return combine(splat(start, x.lanes), x);
+}
+
 class LoopEmitter {
  public:
   LoopEmitter(Emitter& emitter, const Kernel& kernel)
@@ -47,6 +79,7 @@ class LoopEmitter {
     });
     emit_rows();
     for_each_accumulator([&](const Store& store, const Pointer& cell) { write(store, cell.load(step_.lanes)); });
+    if (kernel_.streams) emitter_.fence();
   }
 
  private:
@@ -71,6 +104,10 @@ class LoopEmitter {
       if (node.kind == ExprKind::kLiteral) continue;
       if (node.kind == ExprKind::kParameter) values_[id] = parameter.as(node.dtype).load();
       if (node.kind == ExprKind::kLoad) buffer(node.slot, node.dtype);
+      if (node.kind == ExprKind::kRunning && node.operands.size() == 1) {
+        running_ = emitter_.local(node.dtype);
+        running_id_ = static_cast<ExprId>(id);
+      }
       for (size_t i = 0; i < node.numbers.size(); ++i) numbers_[id].push_back(next().load());
     }
     for (const Store& store : kernel_.stores) buffer(store.buffer, uint8);
@@ -82,6 +119,7 @@ class LoopEmitter {
     column_end_ = field(offsetof(Box, column_end));
     part_ = field(offsetof(Box, part));
 
+    if (kernel_.in_bands) band_row_ = emitter_.local(int64);
     if (schedule_.scratch_arrays == 0) return;
     Value elements = emitter_.constant(1);
     for (int axis = kernel_.row_axes; axis < axes(); ++axis) elements = elements * scratch_extent(axis);
@@ -154,6 +192,7 @@ class LoopEmitter {
     emitter_.loop(row_begin_, row_end_, 1, digits, [&](const Value& row, Values at) {
       std::copy(at.begin(), at.end(), indices_.begin());
       if (kernel_.row_axes == 1) indices_[0] = row;
+      if (kernel_.in_bands) advance_bands(row);
       emit_row();
       Value carry = emitter_.constant(true, bool_);
       for (size_t axis = at.size(); axis-- > 0;) {
@@ -165,7 +204,42 @@ class LoopEmitter {
     });
   }
 
+  // Bands start at multiples of their height along the last row axis, and at the task's first row.
+  void advance_bands(const Value& row) {
+    const Value position = indices_[kernel_.row_axes - 1], skipped = position & (kBandRows - 1);
+    const Value starts = (skipped == 0) | (row == row_begin_);
+    row_in_band_ = select(starts, 0, band_row_.load() + 1);
+    band_row_.store(row_in_band_);
+    emitter_.when(starts, [&] {
+      const Value rows = lesser(lesser(kBandRows - skipped, extents_[kernel_.row_axes - 1] - position), row_end_ - row);
+      for (const auto& [id, array] : schedule_.kept) {
+        const ExprNode& load = kernel_.exprs[id];
+        const ExprNode& sum = kernel_.exprs[load.operands[0]];
+        const Values& numbers = numbers_[load.operands[0]];
+        Value first = numbers.back(), stride;
+        for (size_t i = 0; i < sum.operands.size(); ++i) {
+          const int axis = kernel_.exprs[sum.operands[i]].slot;
+          first = first + numbers[i] * (axis < kernel_.row_axes ? indices_[axis] : column_begin_);
+          if (axis == kernel_.row_axes) stride = numbers[i];
+        }
+        emit_band_copy(buffer(load.slot, load.dtype) + first, stride, rows, column_end_ - column_begin_,
+                       scratch_[array].as(load.dtype), band_pitch());
+      }
+    });
+  }
+
+  // A little more than a row, so that the rows of a band fall in different cache sets.
+  Value band_pitch() const { return scratch_extent(kernel_.row_axes) + kScratchPadding / 4; }
+
+  std::optional<Pointer> kept_cell(ExprId id) const {
+    for (const auto& [kept, array] : schedule_.kept) {
+      if (kept == id) return scratch_cell(array, kernel_.exprs[id].dtype);
+    }
+    return std::nullopt;
+  }
+
   void emit_row() {
+    if (running_id_ != kNoExpr) running_.store(neutral(running_id_, 1));
     emit_outer(kRowLevel, 0);
     for (size_t number = 0; number < schedule_.sweeps.size(); ++number) {
       emit_sweep(schedule_.sweeps[number], number + 1 == schedule_.sweeps.size());
@@ -301,11 +375,36 @@ class LoopEmitter {
       case ExprKind::kLiteral: value = emitter_.constant_from_bits(node.numbers.data(), node.dtype); break;
       case ExprKind::kAffine: value = lanes == 1 ? scalar_terms(id) : vector_terms(id); break;
       case ExprKind::kQuotient: value = values_[node.operands[0]] / numbers_[id][0]; break;
-      case ExprKind::kLoad: value = read(node, lanes); break;
+      case ExprKind::kLoad: {
+        const std::optional<Pointer> band = kept_cell(id);
+        value = band ? (*band + row_in_band_ * band_pitch()).load(lanes) : read(node, lanes);
+        break;
+      }
+      case ExprKind::kRunning: value = continue_running(id, lanes); break;
       case ExprKind::kScalar: value = compute(node, lanes); break;
       case ExprKind::kParameter:
       case ExprKind::kRowReduce: break;  // set when the arguments are read, and when its sweep ends
     }
+  }
+
+  // Adding 0 would change a -0.
+  Value neutral(ExprId id, int lanes) const {
+    return kernel_.exprs[id].op == ScalarOp::kAdd ? -identity(id, lanes) : identity(id, lanes);
+  }
+
+  Value continue_running(ExprId id, int lanes) const {
+    const ExprNode& node = kernel_.exprs[id];
+    const Value x = operand(node.operands[0], lanes);
+    if (const std::optional<Pointer> above = kept_cell(id)) {
+      const Value combined = emit_scalar_op(node.op, {above->load(lanes), x}, node.dtype);
+      const Value result = select(values_[node.operands[1]], x, combined);
+      above->store(result);
+      return result;
+    }
+    const Value inside = step_.mask.is_null() ? x : select(step_.mask, x, neutral(id, lanes));
+    const Value result = running_lanes(node.op, running_.load(), inside);
+    running_.store(extract_lane(result, lanes - 1));
+    return result;
   }
 
   Value compute(const ExprNode& node, int lanes) const {
@@ -346,13 +445,13 @@ class LoopEmitter {
     return total;
   }
 
-  // Whether an offset rises by one from each lane to the next.
-  bool is_contiguous(ExprId id) const {
+  // Whether an offset changes by `step`, which is 1 or -1, from each lane to the next.
+  bool is_contiguous(ExprId id, int step = 1) const {
     const ExprNode& node = kernel_.exprs[id];
     if (node.kind != ExprKind::kAffine || !is_vector(id)) return false;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const ExprId term = node.operands[i];
-      if (is_vector(term) && (kernel_.exprs[term].kind != ExprKind::kAxis || node.numbers[i] != 1)) return false;
+      if (is_vector(term) && (kernel_.exprs[term].kind != ExprKind::kAxis || node.numbers[i] != step)) return false;
     }
     return true;
   }
@@ -362,6 +461,8 @@ class LoopEmitter {
   Pointer first_address(const Pointer& base, ExprId contiguous) const {
     return emitter_.ahead_of_loop([&] { return base + sums_[contiguous]; }) + indices_.back();
   }
+
+  Value last_lane(ExprId falling) const { return sums_[falling] - indices_.back() - (step_.lanes - 1); }
 
   // The lanes that are inside the row and pass the guard. Null if that is all of them.
   Value active_lanes(ExprId guard, int lanes) const {
@@ -375,6 +476,7 @@ class LoopEmitter {
     const Pointer base = buffer(node.slot, node.dtype);
     const Value mask = active_lanes(node.operands.size() > 1 ? node.operands[1] : kNoExpr, lanes);
     if (is_contiguous(offset)) return first_address(base, offset).load(lanes, mask);
+    if (is_contiguous(offset, -1)) return reversed((base + last_lane(offset)).load(lanes, reversed(mask)));
     if (is_vector(offset)) return (base + values_[offset]).gather(lanes, mask);
     return splat((base + values_[offset]).load(1, mask.is_null() ? mask : any_lane(mask)), lanes);
   }
@@ -382,6 +484,9 @@ class LoopEmitter {
   void write(const Store& store, const Value& value) {
     const Pointer base = buffer(store.buffer, value.dtype);
     const Value mask = active_lanes(store.guard, value.lanes);
+    if (kernel_.streams && mask.is_null() && !store.across_rows && is_contiguous(store.offset))
+      return (base + first_lane(store.offset)).stream(value);
+    if (is_contiguous(store.offset, -1)) return (base + last_lane(store.offset)).store(reversed(value), reversed(mask));
     if (is_vector(store.offset) && !is_contiguous(store.offset))
       return (base + values_[store.offset]).scatter(value, mask);
     (is_vector(store.offset) ? first_address(base, store.offset) : base + values_[store.offset]).store(value, mask);
@@ -398,6 +503,10 @@ class LoopEmitter {
   std::vector<Pointer> buffers_, scratch_;
   Value row_begin_, row_end_, column_begin_, column_end_, part_;
   VectorStep step_;
+  ExprId running_id_ = kNoExpr;  // what runs along the row
+  Pointer running_;              // holds its last value
+  Value row_in_band_;
+  Pointer band_row_;  // holds that from one row to the next
 };
 
 }  // namespace

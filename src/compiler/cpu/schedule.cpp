@@ -11,6 +11,8 @@ namespace {
 constexpr int kRecomputeCost = 7;
 // This many reductions fill the registers, and this many streams of one array keep memory busy with no prefetching.
 constexpr size_t kManyStreams = 8;
+// Each adds to the code, and to what must stay in cache.
+constexpr size_t kMostBands = 3;
 
 // What an expression costs in a later sweep, if nothing under it is saved.
 std::vector<int> recompute_costs(const Kernel& kernel, const Schedule& schedule) {
@@ -59,7 +61,7 @@ void share_prefetches(const Kernel& kernel, std::vector<Sweep>& sweeps) {
       add({node.slot, node.operands[0], node.dtype});
   }
   for (const Store& store : kernel.stores) {
-    if (!store.across_rows) add({store.buffer, store.offset, kernel.exprs[store.value].dtype});
+    if (!store.across_rows && !kernel.streams) add({store.buffer, store.offset, kernel.exprs[store.value].dtype});
   }
 }
 
@@ -124,6 +126,7 @@ Schedule::Schedule(const Kernel& kernel) : level(kernel.exprs.size(), kTaskLevel
     }
     if (node.kind == ExprKind::kAxis) level[id] = std::max(kRowLevel, kFirstInnerLevel + node.slot - kernel.row_axes);
     if (node.kind == ExprKind::kLoad && kernel.ordered && node.slot == 0) level[id] = std::max(level[id], kRowLevel);
+    if (node.kind == ExprKind::kRunning) level[id] = vector_level;
     if (node.kind == ExprKind::kRowReduce) {
       level[id] = kRowLevel;
       count = std::max(count, ++wait[id]);
@@ -153,6 +156,14 @@ Schedule::Schedule(const Kernel& kernel) : level(kernel.exprs.size(), kTaskLevel
     planner.add(std::move(sweep), std::move(needed));
   }
   scratch_arrays += static_cast<int>(saved.size());
+  for (size_t id = 0; id < kernel.exprs.size(); ++id) {
+    const ExprNode& node = kernel.exprs[id];
+    const bool is_banded =
+        kernel.in_bands && kept.size() < kMostBands && kernel.crossed_axis(node) == kernel.row_axes - 1;
+    if (!is_banded && (node.kind != ExprKind::kRunning || node.operands.size() == 1)) continue;
+    kept.emplace_back(id, scratch_arrays);
+    scratch_arrays += is_banded ? kBandRows : 1;
+  }
   share_prefetches(kernel, sweeps);
 }
 

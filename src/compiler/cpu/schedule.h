@@ -37,8 +37,10 @@ struct Schedule {
   std::vector<int> level;  // of each expression
   std::vector<int> wait;   // of each expression: how many sweeps must end before it is known
   std::vector<Sweep> sweeps;
-  // Each saved expression, then each store across rows, has an array in scratch memory as long as a task's row.
+  // Scratch memory has arrays as long as a task's row: one for each saved expression, one for each store across rows,
+  // and then those of the expressions that keep something from one row for the next.
   std::vector<ExprId> saved;
+  std::vector<std::pair<ExprId, int>> kept;  // a running value or a load in bands, and its first array
   int scratch_arrays = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/axes.h"
+#include "primitives/assemble.h"
 #include "primitives/reduce.h"
 
 namespace lisse {
@@ -101,7 +102,7 @@ class Fuser {
 
   void place(const Node& root) {
     edges_.clear();
-    collect_edges(root, 1);
+    collect_edges(root, 1, is_stored_by_pieces(graph_, root));
     const Lowering lowering = root.op->lowering();
     const bool is_loop =
         lowering == Lowering::kView || lowering == Lowering::kPointwise || lowering == Lowering::kReduction;
@@ -122,8 +123,8 @@ class Fuser {
     add(root, home);
   }
 
-  void collect_edges(const Node& node, int64_t stretch) {
-    const Ints stretches = operand_stretches(graph_, node);
+  void collect_edges(const Node& node, int64_t stretch, bool by_pieces = false) {
+    const Ints stretches = by_pieces ? Ints(node.inputs.size(), 1) : operand_stretches(graph_, node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = needs_in_memory(node, i) ? operand_memory(graph_, node, i) : node.inputs[i];
       if (roots_.is_inlined(input)) {
@@ -157,13 +158,15 @@ class Fuser {
     if (group.kind != Lowering::kPointwise && group.kind != Lowering::kContraction) return false;
     return std::all_of(edges_.begin(), edges_.end(), [&](const Edge& edge) {
       if (group_of_[edge.value] != id) return true;
-      const Domain own = domain_of(graph_, *graph_.producer(edge.value));
-      return edge.stretch > 0 && own.period == 0 && !own.splits_rows();
+      const Node& source = *graph_.producer(edge.value);
+      const Domain own = domain_of(graph_, source);
+      return edge.stretch > 0 && own.period == 0 && !own.splits_rows() && !is_stored_by_pieces(graph_, source);
     });
   }
 
   std::optional<Domain> domain_with(const Node& root, const Growing& group) const {
     const Domain own = domain_of(graph_, root), &theirs = group.domain;
+    if (group.kind != Lowering::kPointwise && is_stored_by_pieces(graph_, root)) return std::nullopt;
     if (own.row_length != 0) return group.kind == Lowering::kPointwise ? combined(own, theirs) : std::nullopt;
     const bool is_per_row = theirs.reduces_rows && !theirs.splits_rows() && own.size == theirs.rows();
     return own.size == theirs.size || is_per_row ? std::optional(theirs) : std::nullopt;
@@ -245,7 +248,13 @@ bool Domain::splits_rows() const {
   return reduces_rows && row_length > (rows() < kRowsToShare ? kLongRow : kLongestRow);
 }
 
+bool is_stored_by_pieces(const Graph& graph, const Node& root) {
+  const auto is_like_first = [&](ValueId piece) { return graph.type(piece).shape == graph.type(root.inputs[0]).shape; };
+  return root.op->as<Concatenate>() != nullptr && std::all_of(root.inputs.begin(), root.inputs.end(), is_like_first);
+}
+
 Domain domain_of(const Graph& graph, const Node& root) {
+  if (is_stored_by_pieces(graph, root)) return {element_count(graph.type(root.inputs[0]).shape).value()};
   if (root.op->lowering() == Lowering::kHost) return {};
   const auto* reduce = root.op->as<Reduce>();
   if (reduce == nullptr) return {element_count(graph.type(root.outputs[0]).shape).value()};

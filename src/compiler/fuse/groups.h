@@ -19,6 +19,10 @@ struct Domain {
   bool splits_rows() const;
 };
 
+// Whether the root is a concatenation of pieces of one shape. Its kernel walks that shape and stores an element of each
+// piece at every step, so it tests nothing, and shares the work that the pieces have in common.
+bool is_stored_by_pieces(const Graph& graph, const Node& root);
+
 // The domain that a root would have in a kernel of its own.
 Domain domain_of(const Graph& graph, const Node& root);
 

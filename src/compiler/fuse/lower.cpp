@@ -10,7 +10,9 @@
 #include "compiler/fuse/matrices.h"
 #include "compiler/fuse/nest.h"
 #include "ir/constant.h"
+#include "primitives/assemble.h"
 #include "primitives/reduce.h"
+#include "primitives/windows.h"
 
 namespace lisse {
 namespace {
@@ -35,6 +37,8 @@ class Lowerer {
       const auto is_product = [](const Node* root) { return root->op->lowering() == Lowering::kContraction; };
       if (const auto dot = std::find_if(group.roots.begin(), group.roots.end(), is_product); dot != group.roots.end()) {
         lower_matmul(group, **dot);
+      } else if (const auto* running = first.op->as<Cumulative>()) {
+        lower_cumulative(first, *running);
       } else if (first.op->lowering() == Lowering::kUpdate) {
         lower_update(first);
       } else if (first.op->lowering() == Lowering::kHost) {
@@ -92,6 +96,10 @@ class Lowerer {
 
   void launch(Built built, const Domain& domain) {
     const TaskGrid grid = grid_for(built.kernel, domain);
+    launch_on(grid, std::move(built));
+  }
+
+  void launch_on(const TaskGrid& grid, Built built) {
     program_.launches.push_back({LoopLaunch{std::move(built.kernel), grid}, std::move(built.buffers)});
   }
 
@@ -102,11 +110,25 @@ class Lowerer {
 
   // Computes a root that isn't a reduction at `offset`, and stores the results that others need.
   void compute_root(const Node& root, Expr offset, Elements& elements, Kernel& kernel) {
+    if (is_stored_by_pieces(graph_, root)) return store_pieces(root, offset, elements, kernel);
     for (const ValueId output : root.outputs) {
       const Expr value = elements.compute(output, elements.position(output, offset));
       elements.define(output, value);
       if (fusion_.is_stored[output])
         kernel.stores.push_back({elements.buffer_for(tensor_of(output)), offset.id, value.id});
+    }
+  }
+
+  void store_pieces(const Node& root, Expr offset, Elements& elements, Kernel& kernel) {
+    const int64_t axis = root.op->as<Concatenate>()->axis();
+    const Index at = elements.position(root.inputs[0], offset);
+    const Ints extents = static_sizes(graph_.type(root.outputs[0]).shape);
+    Index place = at;
+    for (const Operand& piece : elements.operands(root)) {
+      const Expr value = piece.load(at);
+      kernel.stores.push_back(
+          {elements.buffer_for(tensor_of(root.outputs[0])), elements.loops().linearize(place, extents).id, value.id});
+      place[axis] = place[axis] + piece.extents()[axis];
     }
   }
 
@@ -187,7 +209,12 @@ class Lowerer {
       }
     };
     Nest nest = domain.row_length == 0 ? Nest(1, domain.size) : Nest(domain.rows(), domain.row_length);
-    launch(build(nest, body), domain);
+    Built built = build(nest, body);
+    if (domain.row_length == 0) arrange_in_bands(built.kernel);
+    // A transpose writes in strips that memory can't fetch ahead, so it gains from streaming at a smaller size.
+    const int64_t least_streamed = built.kernel.in_bands ? 1 << 21 : 1 << 23;
+    built.kernel.streams = domain.row_length == 0 && domain.size >= least_streamed;
+    launch(std::move(built), domain);
     for (const Node* root : group.roots) {
       if (const auto found = reductions.find(root); found != reductions.end()) finish_reduction(found->second);
     }
@@ -248,6 +275,31 @@ class Lowerer {
 
   // ---- Updates and host calls
 
+  // Runs along each row, or down the columns if further axes follow.
+  void lower_cumulative(const Node& node, const Cumulative& running) {
+    const ArrayType& type = graph_.type(node.outputs[0]);
+    const Ints extents = static_sizes(type.shape);
+    const int64_t axis = running.axis(), length = extents[axis], size = product_of(extents);
+    const int64_t inner = product_of({extents.begin() + axis + 1, extents.end()});
+    const int64_t row_length = inner == 1 ? length : inner;
+    // A running sum is one long chain of additions. In float32 it would be 1% off after a million.
+    const DType wide = type.dtype == float32 && running.is_linear() ? float64 : type.dtype;
+    const auto body = [&](Elements& elements, const Nest& axes, Kernel& kernel) {
+      LoopBuilder& loops = elements.loops();
+      const Expr row = axes.row(loops), column = axes.column(loops), step = inner == 1 ? column : row % length;
+      const Expr place = running.reverse() ? step * -1 + (length - 1) : step;
+      const Expr offset = inner == 1 ? row * length + place : (row - step + place) * inner + column;
+      const Expr x = loops.convert(elements.operands(node)[0].load(elements.position(node.inputs[0], offset)), wide);
+      const Expr total = loops.running(running.op(), x, inner == 1 ? Expr() : loops.within(step, 0, 1));
+      kernel.stores.push_back(
+          {elements.buffer_for(tensor_of(node.outputs[0])), offset.id, loops.convert(total, type.dtype).id});
+    };
+    Nest nest(size / row_length, row_length);
+    Built built = build(nest, body);
+    const TaskGrid grid = ordered_grid(built.kernel, inner == 1 ? 1 : length, /*may_split_rows=*/inner > 1);
+    launch_on(grid, std::move(built));
+  }
+
   void lower_update(const Node& node) {
     const TensorId base = memory_of(node.inputs[0]), result = tensor_of(node.outputs[0]);
     program_.launches.push_back({CopyLaunch{}, {result, base}});
@@ -258,20 +310,25 @@ class Lowerer {
     const ArrayType& type = graph_.type(node.outputs[0]);
 
     Nest nest(ordered, size / ordered);
-    launch(build(nest,
-                 [&](Elements& elements, const Nest& axes, Kernel& kernel) {
-                   LoopBuilder& loops = elements.loops();
-                   const int buffer = elements.buffer_for(result);
-                   const auto offset = [&](const Index& at) { return loops.linearize(at, static_sizes(type.shape)); };
-                   std::vector<Operand> in = elements.operands(node);
-                   in[0] = Operand(type, [&](const Index& at) { return loops.load(buffer, type.dtype, offset(at)); });
-                   const Update update =
-                       node.op->lower_update(loops, in, loops.delinearize(axes.element(loops), domain.extents));
-                   kernel.ordered = ordered > 1;
-                   keep_one_inner_axis(kernel);
-                   kernel.stores.push_back({buffer, offset(update.destination).id, update.value.id, update.guard.id});
-                 }),
-           {size});
+    Built built = build(nest, [&](Elements& elements, const Nest& axes, Kernel& kernel) {
+      LoopBuilder& loops = elements.loops();
+      const int buffer = elements.buffer_for(result);
+      const auto offset = [&](const Index& at) { return loops.linearize(at, static_sizes(type.shape)); };
+      std::vector<Operand> in = elements.operands(node);
+      in[0] = Operand(type, [&](const Index& at) { return loops.load(buffer, type.dtype, offset(at)); });
+      const Update update = node.op->lower_update(loops, in, loops.delinearize(axes.element(loops), domain.extents));
+      kernel.ordered = ordered > 1;
+      keep_one_inner_axis(kernel);
+      kernel.stores.push_back({buffer, offset(update.destination).id, update.value.id, update.guard.id});
+    });
+    // Each position along the batch axes has its own array. Windows that overlap only exactly meet column by column.
+    const auto* scatter = node.op->as<Scatter>();
+    const int64_t batch_axes = scatter != nullptr ? scatter->windows().batch_axes : 0;
+    const int64_t arrays = product_of({domain.extents.begin(), domain.extents.begin() + batch_axes});
+    const bool by_columns = scatter != nullptr && element_count(scatter->windows().sizes) == 1;
+    const TaskGrid grid = ordered == arrays ? grid_for(built.kernel, {size})
+                                            : ordered_grid(built.kernel, built.kernel.rows() / arrays, by_columns);
+    launch_on(grid, std::move(built));
   }
 
   void lower_host(const Node& node) {

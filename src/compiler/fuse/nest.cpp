@@ -40,6 +40,12 @@ int64_t rows_in_block(const Domain& domain) {
   return std::min({wanted, kMostRowsInBlock, ceil_divide(domain.period, 2)});
 }
 
+// A task takes several microseconds: long enough to hide the cost of handing it out.
+int64_t elements_in_task(const Kernel& kernel) {
+  constexpr int64_t kInstructionsPerTask = 200'000, kLeastElements = 1024, kMostElements = 32768, kLine = 64;
+  return std::clamp(kInstructionsPerTask / kernel.cost(), kLeastElements, kMostElements) / kLine * kLine;
+}
+
 }  // namespace
 
 Nest::Nest(int64_t rows, int64_t row_length) : row_axes_(rows > 1 ? 1 : 0) {
@@ -95,19 +101,32 @@ int64_t split_tiles(const Nest& nest) {
 
 int64_t column_parts(const Domain& domain) { return ceil_divide(domain.period, rows_in_block(domain)); }
 
+TaskGrid ordered_grid(const Kernel& kernel, int64_t period, bool may_split_rows) {
+  // Narrower strips would read memory less well.
+  constexpr int64_t kLeastStrip = 256, kWantedTasks = 8;
+  const int64_t rest = product_after(kernel.extents, kernel.row_axes), grain = elements_in_task(kernel);
+  TaskGrid grid{.rows = kernel.rows(), .columns = kernel.columns(), .period = kernel.rows()};
+  const int64_t strips = ceil_divide(kWantedTasks, grid.rows / period);
+  const int64_t strip = std::max(std::min(kernel.row_length() / strips, kMostAccumulators), grain / period);
+  grid.columns_per_task = may_split_rows ? ceil_divide(round_up(strip, kLeastStrip), rest) : grid.columns;
+  grid.columns_per_task = std::clamp<int64_t>(grid.columns_per_task, 1, grid.columns);
+  grid.rows_per_task = period * std::max<int64_t>(grain / (period * grid.columns_per_task * rest), 1);
+  return grid;
+}
+
 TaskGrid grid_for(const Kernel& kernel, const Domain& domain) {
-  // A task takes several microseconds: long enough to hide the cost of handing it out.
-  constexpr int64_t kInstructionsPerTask = 200'000, kLeastElements = 1024, kMostElements = 32768, kLine = 64;
-  const int64_t grain = std::clamp(kInstructionsPerTask / kernel.cost(), kLeastElements, kMostElements) / kLine * kLine;
-  const int64_t rest = product_after(kernel.extents, kernel.row_axes);
+  const int64_t grain = elements_in_task(kernel), rest = product_after(kernel.extents, kernel.row_axes);
 
   TaskGrid grid{.rows = kernel.rows(),
                 .columns = kernel.columns(),
                 .period = kernel.rows(),
                 .rows_per_task = std::max<int64_t>(grain / kernel.row_length(), 1),
                 .columns_per_task = kernel.columns()};
-  if (kernel.ordered) {
-    grid.rows_per_task = grid.rows;
+  if (kernel.in_bands) {
+    // A band of this width stays in L1.
+    constexpr int64_t kBandColumns = 256;
+    grid.columns_per_task = std::min(kBandColumns, grid.columns);
+    grid.rows_per_task = round_up(grain / grid.columns_per_task, kBandRows);
   } else if (domain.splits_rows()) {
     grid.columns_per_task = kSplitLength / rest;
     grid.parts_are_columns = true;

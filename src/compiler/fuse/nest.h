@@ -40,6 +40,8 @@ class Nest {
 
 // Tasks for a kernel whose reductions are those of `domain`.
 TaskGrid grid_for(const Kernel& kernel, const Domain& domain);
+// Tasks for a kernel in which each `period` rows must run in order.
+TaskGrid ordered_grid(const Kernel& kernel, int64_t period, bool may_split_rows);
 // The number of partial results that each result of a column reduction, or of a split row, is combined from.
 int64_t column_parts(const Domain& domain);
 int64_t split_tiles(const Nest& nest);

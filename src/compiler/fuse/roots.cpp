@@ -5,6 +5,7 @@
 #include "compiler/fuse/attention.h"
 #include "primitives/elementwise.h"
 #include "primitives/mix.h"
+#include "primitives/reduce.h"
 #include "primitives/views.h"
 
 namespace lisse {
@@ -16,7 +17,8 @@ constexpr int kMostInlinedWeight = 64;
 constexpr int kRegroupingWeight = 7;
 // An operation this cheap is repeated along a broadcast rather than stored and read back.
 constexpr int kCheapCost = 2;
-// An expression of positions alone, such as a causal mask, is repeated in every user up to this cost.
+// An expression of positions and of broadcast operands alone, such as a causal mask or an outer product, is repeated
+// in every user up to this cost.
 constexpr int kFreeCost = 8;
 
 bool is_function_of_index(const Node& node) {
@@ -46,14 +48,20 @@ struct Demand {
   bool in_memory = false;
 };
 
-// For each value, its cost if it reads no array, or else none but the graph's inputs; otherwise more than kFreeCost.
+// For each value, its cost if it reads no array as large as itself, or else none but the graph's inputs; otherwise
+// more than kFreeCost.
 std::vector<int> costs_without_memory(const Graph& graph, bool but_for_inputs) {
   std::vector<int> costs(graph.value_count(), but_for_inputs ? 0 : kFreeCost + 1);
   for (const Node& node : graph.nodes()) {
     int cost = is_function_of_index(node) ? node.op->cost() : kFreeCost + 1;
     if (node.op->lowering() == Lowering::kConstant && (but_for_inputs || graph.type(node.outputs[0]).ndim() == 0))
       cost = 0;
-    for (const ValueId input : node.inputs) cost = std::min(cost + costs[input], kFreeCost + 1);
+    const bool broadcasts =
+        !but_for_inputs && (node.op->as<Elementwise>() != nullptr || node.op->as<Broadcast>() != nullptr);
+    for (const ValueId input : node.inputs) {
+      if (broadcasts && size_of(graph, input) < size_of(graph, node.outputs[0])) continue;
+      cost = std::min(cost + costs[input], kFreeCost + 1);
+    }
     for (const ValueId output : node.outputs) costs[output] = cost;
   }
   return costs;
@@ -152,7 +160,9 @@ ValueId operand_memory(const Graph& graph, const Node& node, size_t operand) {
 }
 
 bool needs_in_memory(const Node& node, size_t operand) {
-  return node.op->lowering() == Lowering::kHost || (node.op->lowering() == Lowering::kUpdate && operand == 0);
+  const Lowering lowering = node.op->lowering();
+  return lowering == Lowering::kHost ||
+         (lowering == Lowering::kUpdate && operand == 0 && node.op->as<Cumulative>() == nullptr);
 }
 
 }  // namespace lisse

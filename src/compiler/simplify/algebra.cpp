@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/simplify/outer_products.h"
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/products.h"
 #include "compiler/simplify/rewrite.h"
@@ -130,6 +131,8 @@ Rewritten apply_identities(Rewriter& graph, const Primitive& op, Inputs in) {
 // A reduction walks memory in order: through a transpose it reduces the original, and axes that aren't adjacent go
 // one run at a time, innermost first.
 Rewritten order_reductions(Rewriter& graph, const Primitive& op, Inputs in) {
+  if (const auto* running = op.as<Cumulative>(); running != nullptr && in[0].shape()[running->axis()] == 1)
+    return just(in[0]);
   const auto* reduce = op.as<Reduce>();
   if (reduce == nullptr) return std::nullopt;
   const Array& x = in[0];
@@ -191,6 +194,64 @@ Rewritten unfold_thin_products(Rewriter& graph, const Primitive& op, Inputs in) 
               aligned(in[1], rhs, joined(Shape(rows.size(), 1), columns)));
 }
 
+// The pieces that are padded with zeros along one axis and added up to make x, each with its start along that axis.
+bool find_padded_pieces(Rewriter& graph, const Array& x, const Shape& shape, int64_t& axis,
+                        std::vector<std::pair<int64_t, Array>>& pieces, size_t depth = 1) {
+  const Node* node = graph.producer(x);
+  if (node == nullptr || depth > kMostFusedPieces || x.shape() != shape) return false;
+  if (scalar_op_of(*node->op) == kAdd) {
+    return find_padded_pieces(graph, graph.operand_of(x, 1), shape, axis, pieces, depth + 1) &&
+           find_padded_pieces(graph, graph.operand_of(x, 0), shape, axis, pieces, depth + 1);
+  }
+  if (node->op->name() != "pad" || !is_literal(graph.operand_of(x, 1), 0)) return false;
+  const Attributes padding = node->op->attributes();
+  const Ints low = padding.ints("low"), high = padding.ints("high"), interior = padding.ints("interior");
+  int64_t padded = 0;
+  for (int64_t i = 0; i < x.ndim(); ++i) {
+    if (low[i] == 0 && high[i] == 0 && interior[i] == 0) continue;
+    if (low[i] < 0 || high[i] < 0 || interior[i] != 0 || (axis >= 0 && axis != i)) return false;
+    axis = i;
+    ++padded;
+  }
+  if (padded > 0) pieces.emplace_back(low[axis], graph.operand_of(x));
+  return padded > 0;
+}
+
+// The gradient of a split adds up its pieces, each padded to the whole. That is their concatenation, but for a -0.
+Rewritten join_padded_pieces(Rewriter& graph, const Primitive& op, Inputs in) {
+  if (scalar_op_of(op) != kAdd) return std::nullopt;
+  const Shape& shape = in[0].shape();
+  int64_t axis = -1, end = 0;
+  std::vector<std::pair<int64_t, Array>> found;
+  if (!find_padded_pieces(graph, in[1], shape, axis, found) || !find_padded_pieces(graph, in[0], shape, axis, found))
+    return std::nullopt;
+  std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (const auto& [start, piece] : found) end = start == end ? end + piece.shape()[axis].value() : -1;
+  if (shape[axis] != end) return std::nullopt;
+  Arrays pieces;
+  for (const auto& [start, piece] : found) pieces.push_back(piece + Array::scalar(0, piece.type().element()));
+  return just(lax::concatenate(pieces, axis));
+}
+
+// A row of a few elements leaves most of a vector idle, so a long sum down such columns takes many rows at a time.
+Rewritten widen_narrow_columns(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
+  constexpr int64_t kMostColumns = 7, kLeastRows = 1 << 14, kRowsTogether = 64;
+  const auto* reduce = op.as<Reduce>();
+  if (reduce == nullptr || reduce->axes() != axis_range(0, std::ssize(reduce->axes()))) return std::nullopt;
+  const Shape result = result_type(op, in).shape;
+  const int64_t columns = element_count(result).value(), rows = in[0].size().value() / columns;
+  if (columns == 1 || columns > kMostColumns || rows < kLeastRows) return std::nullopt;
+  const auto down = [&](const Array& x, int64_t width) {
+    return reduce_by(reduce->op(), lax::reshape(x, {x.size().value() / width, width}), {0});
+  };
+  const Array all = lax::reshape(in[0], {rows, columns});
+  const int64_t whole = rows - rows % kRowsTogether;
+  Array total = down(down(lax::slice_in_dim(all, 0, whole, 1, 0), kRowsTogether * columns), columns);
+  if (whole < rows)
+    total = Elementwise::of(reduce->op()).bind_one({total, down(lax::slice_in_dim(all, whole, rows, 1, 0), columns)});
+  return just(lax::reshape(total, result));
+}
+
 Rewritten limit_concatenations(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
   const auto* concatenate = op.as<Concatenate>();
   if (concatenate == nullptr) return std::nullopt;
@@ -210,9 +271,10 @@ Rewritten limit_concatenations(Rewriter& /*graph*/, const Primitive& op, Inputs 
 }  // namespace
 
 GraphPtr simplify_algebra(const GraphPtr& graph) {
-  return rewrite(*graph, {drop_empty, merge_reshapes, merge_transposes, sink_broadcasts, apply_identities,
-                          fold_constants, order_reductions, unfold_thin_products, split_deep_products,
-                          convert_before_sliding, limit_concatenations});
+  return rewrite(*graph,
+                 {drop_empty, merge_reshapes, merge_transposes, sink_broadcasts, apply_identities, fold_constants,
+                  contract_outer_products, order_reductions, widen_narrow_columns, unfold_thin_products,
+                  split_deep_products, convert_before_sliding, join_padded_pieces, limit_concatenations});
 }
 
 }  // namespace lisse

@@ -1,24 +1,15 @@
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/rewrite.h"
 #include "primitives/elementwise.h"
-#include "primitives/reduce.h"
 #include "primitives/rules.h"
 #include "primitives/windows.h"
 
 namespace lisse {
 namespace {
 
-// A running sum is one chain of additions. In float32 it is 1% off after a million, and stops growing after 2^24.
-bool is_long_running_sum(const Primitive& op, const Shape& shape) {
-  constexpr int64_t kLongestChain = 512;
-  const auto* running = op.as<Cumulative>();
-  return running != nullptr && running->is_linear() && shape[running->axis()].value() > kLongestChain;
-}
-
 // The dtype that the operation must compute in, if that isn't the dtype of its operand 0.
 std::optional<DType> working_dtype(const Primitive& op, const ArrayType& operand) {
   const DType dtype = operand.dtype;
-  if (dtype == float32 && is_long_running_sum(op, operand.shape)) return float64;
   if (op.lowering() == Lowering::kContraction && !is_inexact(dtype) && itemsize(dtype) < 4) return int32;
   if (!is_half(dtype)) return std::nullopt;
   const auto* scatter = op.as<Scatter>();
