@@ -96,13 +96,21 @@ def reduction(rng, x, others):
     return (lambda xp, x: getattr(xp, name)(wide(x), axis=axes, keepdims=keepdims).astype(wide(x).dtype),)
 
 
-@maker(2)
+@maker(4)
 def along_an_axis(rng, x, others):
     if x.size == 0 or x.ndim == 0:
         return None
     axis = rng.randrange(x.ndim)
     operations = [
         lambda xp, x: xp.cumsum(wide(x), axis).astype(wide(x).dtype),
+        lambda xp, x: (
+            np.flip(np.flip(wide(x), axis).cumsum(axis, wide(x).dtype), axis)
+            if xp is np
+            else lax.cumsum(wide(x), axis, True)
+        ),
+        lambda xp, x: (np.maximum.accumulate if xp is np else lax.cummax)(wide(x), axis),
+        lambda xp, x: xp.cumprod(xp.sign(wide(x) + 10), axis).astype(wide(x).dtype),
+        lambda xp, x: xp.argsort(wide(x), axis, stable=True).astype(np.int32),
         lambda xp, x: xp.argmax(wide(x), axis).astype(np.int32),
         lambda xp, x: xp.sort(wide(x), axis),
         lambda xp, x: xp.roll(x, 3, axis),
@@ -193,6 +201,87 @@ def indexing(rng, x, others):
     return rng.choice([lambda xp, x, y: x[index(y)], add_at]), rng.choice(small)
 
 
+@maker(1)
+def padded_pieces(rng, x, others):
+    """What the gradient of a split is."""
+    if x.ndim == 0 or x.size * 9 > MOST_ELEMENTS:
+        return None
+    axis = rng.randrange(x.ndim)
+    places = rng.choice([[0, 1], [2, 0, 1], [0, 2], [1, 1, 0]])
+
+    def padded(xp, x, place):
+        widths = [(0, 0)] * x.ndim
+        widths[axis] = (place * x.shape[axis], (max(places) - place) * x.shape[axis])
+        return xp.pad(wide(x) * (place + 1), widths)
+
+    return (lambda xp, x: functools.reduce(xp.add, [padded(xp, x, place) for place in places]),)
+
+
+@maker(1)
+def outer_products(rng, x, others):
+    if x.ndim not in (2, 3) or x.size * x.shape[-1] > MOST_ELEMENTS:
+        return None
+    order = rng.sample(range(x.ndim + 1), x.ndim + 1)
+    axis = order.index(rng.choice([0, 0, 0, 1]))
+
+    def operation(xp, x):
+        x = wide(x)
+        outer = x[..., :, None] * xp.flip(x, 0)[..., None, :] * x[..., :1, None]
+        return xp.transpose(outer, order).sum(axis).astype(x.dtype)
+
+    return (operation,)
+
+
+@maker(2)
+def one_in_each_row(rng, x, others):
+    if x.ndim == 0 or x.size == 0:
+        return None
+
+    def labels(x):
+        return x[..., :1].astype(np.int32) % x.shape[-1]
+
+    def take(xp, x):
+        x = wide(x)
+        return xp.take_along_axis(x - x.max(-1, keepdims=True), labels(x), -1)
+
+    def put(xp, x):
+        filled = xp.full(x.shape, 3, x.dtype)
+        if xp is not np:
+            return xp.put_along_axis(filled, labels(x), x[..., -1:], -1, inplace=False)
+        np.put_along_axis(filled, labels(x), x[..., -1:], -1)
+        return filled
+
+    return (rng.choice([take, put]),)
+
+
+@maker(2)
+def recurrence(rng, x, others):
+    """A scan with work to move out of it: a product of fixed values, one of each slice, and a sum of products."""
+    if x.ndim not in (2, 3) or x.size == 0 or len(x) > 200 or x.shape[-1] > 130:
+        return None
+    reverse = rng.random() < 0.5
+
+    def operation(xp, x):
+        x = wide(x).reshape(len(x), -1, x.shape[-1])
+
+        def step(carry, row):
+            count, state, total = carry
+            weights = tamed(x[0].T @ x[-1])
+            state = tamed(state + row @ weights + x[count] @ weights.T)
+            return (count + 1, state, total + (state.T @ row).T), state
+
+        carry = xp.zeros((), np.int32), x[0], xp.ones((x.shape[-1],) * 2, x.dtype)
+        if xp is not np:
+            carry, states = lax.scan(step, carry, x, reverse=reverse)
+        else:
+            states = np.empty_like(x)
+            for i in range(len(x))[:: -1 if reverse else 1]:
+                carry, states[i] = step(carry, x[i])
+        return states + carry[2][-1] - carry[2][:, 0]
+
+    return (operation,)
+
+
 @maker(3)
 def control_flow(rng, x, others):
     """A branch or a loop whose body closes over a second value."""
@@ -238,7 +327,9 @@ class Program:
     def __init__(self, seed):
         rng, numbers = random.Random(seed), np.random.default_rng(seed)
         shape = [rng.choice(SIZES) for _ in range(rng.randint(1, 4))]
-        if rng.random() < 0.04:
+        if seed % 3 == 0:  # small enough for a native loop
+            shape = [rng.choice(SIZES[:10]) for _ in shape[:2]]
+        elif rng.random() < 0.06:
             shape = rng.choice([[40_001], [3, 33_000], [20_000, 5], [300, 290]])
         while math.prod(shape) > MOST_ELEMENTS:
             shape.pop()
@@ -275,11 +366,19 @@ def assert_equal(results, expected, note):
         np.testing.assert_array_equal(np.asarray(got).astype(np.float64), wanted.astype(np.float64), err_msg=where)
 
 
+def in_a_loop(f, *inputs):
+    stacks = lax.map(lambda slices: f(*slices), [jnp.broadcast_to(x, (16, *x.shape)) for x in inputs])
+    return [stack[-1] for stack in stacks]
+
+
 def check(seed):
     program = Program(seed)
     expected = program.run(np, *program.inputs)
     node_by_node = lambda *inputs: program.run(jnp, *inputs)  # noqa: E731
-    for name, f in [("node by node", node_by_node), ("jit", lisse.jit(node_by_node, donate_argnums=program.donated))]:
+    ways = {"node by node": node_by_node, "jit": lisse.jit(node_by_node, donate_argnums=program.donated)}
+    if seed % 3 == 0:
+        ways["in a loop"] = lisse.jit(functools.partial(in_a_loop, node_by_node))
+    for name, f in ways.items():
         assert_equal(f(*(jnp.asarray(x, dtype=x.dtype) for x in program.inputs)), expected, f"seed {seed}, {name}")
 
 

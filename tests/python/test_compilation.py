@@ -102,7 +102,10 @@ def test_the_bits_are_the_same_at_any_thread_count():
     code = """
         long, tall = noise(1_000_003), noise(20_011, 48)
         sums = lisse.jit(lambda v, m: (v.sum(), m.sum(0), m.var(), lisse.nn.softmax(v), m.T @ m, v @ v, m @ m[:90].T))
-        result = digest([sums(long, tall), step(700)])
+        rows = np.arange(len(tall), dtype=np.int32) % 97
+        wide = noise(200, 1500)
+        ordered = jnp.cumsum(wide, 0), jnp.cumsum(tall, 1), jnp.zeros((97, 1500)).at[rows[:200]].add(wide)
+        result = digest([sums(long, tall), ordered, jnp.argsort(jnp.round(long * 99)), step(700)])
     """
     assert len({run(code, LISSE_NUM_THREADS=threads) for threads in (1, 2, 3, 7)}) == 1
 

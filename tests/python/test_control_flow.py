@@ -240,7 +240,7 @@ def test_results_that_nothing_needs_are_not_computed():
     def f(x):
         return lax.scan(lambda c, _: ((c[0] + 1, c[1] @ c[1]), jnp.sort(c[1])), (0, x), length=50)[0][0]
 
-    compiled, x = lisse.jit(f), jnp.eye(4)
+    compiled, x = lisse.jit(f), jnp.eye(40)  # too large for a native loop, which would hide the work
     before = lisse.stats().kernels_launched
     assert compiled(x) == 50
     assert lisse.stats().kernels_launched - before < 60

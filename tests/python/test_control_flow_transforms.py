@@ -173,11 +173,11 @@ def test_reverse_mode_visits_every_state_of_a_while_loop(trips):
 
 
 def test_reverse_mode_through_a_while_loop_takes_less_than_n_log_n():
-    gradient = lisse.jit(lisse.grad(lambda x, n: lax.fori_loop(0, n, lambda _, v: jnp.sin(v), x)))
+    gradient = lisse.jit(lisse.grad(lambda x, n: lax.fori_loop(0, n, lambda _, v: jnp.sin(v), x).sum()))
 
     def kernels_per_trip(trips):
         before = lisse.stats().kernels_launched
-        gradient(1.0, trips)
+        gradient(jnp.ones(1100), trips)  # too large for a native loop, whose trips launch nothing
         return (lisse.stats().kernels_launched - before) / trips
 
     assert kernels_per_trip(10_000) < 2 * kernels_per_trip(100)
