@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "bind.h"
 
 namespace lisse::python {
 namespace {
@@ -12,6 +13,7 @@ constexpr size_t kDeepestTree = 10'000;
 constexpr size_t kShallowTree = 32;
 
 PyTypeObject* model_type = nullptr;
+PyTypeObject* only_arrays_type = nullptr;
 
 // Whether a leaf is something that transforms pass along untraced. An arbitrary object isn't, even if it is callable:
 // jit would go on using the attributes that it had on the first call.
@@ -48,9 +50,9 @@ class Walk {
     return nb::borrow(PySequence_Fast_ITEMS(level.children.ptr())[level.visited++]);
   }
 
-  bool is_inside_model() const {
-    const auto is_model = [](const Level& level) { return PyObject_TypeCheck(level.container.ptr(), model_type) != 0; };
-    return model_type != nullptr && std::any_of(levels_.begin(), levels_.end(), is_model);
+  bool is_inside(PyTypeObject* type) const {
+    const auto has_type = [type](const Level& level) { return PyObject_TypeCheck(level.container.ptr(), type) != 0; };
+    return type != nullptr && std::any_of(levels_.begin(), levels_.end(), has_type);
   }
 
   // The keys that lead to the object last returned.
@@ -78,6 +80,26 @@ class Walk {
 
   std::vector<Level> levels_;
 };
+
+// Whether the leaf that a walk has reached becomes part of the structure.
+bool stays_static(nb::handle leaf, const Walk& walk, bool must_hash) {
+  if (is_number(leaf)) return walk.is_inside(only_arrays_type) || walk.is_inside(model_type);
+  if (is_static_leaf(leaf)) return true;
+  if (is_array_like(leaf) || is_numpy(leaf) || !walk.is_inside(only_arrays_type)) return false;
+  if (must_hash && Py_TYPE(leaf.ptr())->tp_hash == PyObject_HashNotImplemented) {
+    throw DTypeError(fmt::format("what isn't an array is static, so it must be hashable, but it is {}", describe(leaf)),
+                     {.hint = "use tuples, frozensets and frozen dataclasses for static values"});
+  }
+  return true;
+}
+
+const Registration registration("", [](Scope& m) {
+  m.def("trace_only_arrays_in", "(cls: type) -> None", "Transforms leave all else inside its instances static.",
+        [](nb::handle type) {
+          if (PyType_Check(type.ptr()) == 0) throw WrongType("a class", type);
+          only_arrays_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
+        });
+});
 
 std::string describe_level(const TreeDef::Node& node) {
   return node.kind == nullptr ? "a leaf" : node.kind->describe(std::vector<std::string>(node.children, "*"));
@@ -144,7 +166,7 @@ void flatten(nb::handle tree, const FlattenOptions& options, FlatTree& flat) {
         flat.structure.add_node(std::move(node.kind), size);
         continue;
       }
-      if (options.statics && (is_number(object) ? walk.is_inside_model() : is_static_leaf(object))) {
+      if (options.statics && stays_static(object, walk, options.exact)) {
         flat.structure.add_node(NodeKind::constant(object, options.exact), 0);
         continue;
       }

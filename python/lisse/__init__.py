@@ -61,6 +61,7 @@ from lisse._models.derivatives import (
     filter_jacrev,
     filter_jvp,
 )
+from lisse._models.enumeration import Enumeration
 from lisse._models.filters import (
     apply_updates,
     combine,
@@ -75,7 +76,15 @@ from lisse._models.filters import (
     tree_equal,
     tree_flatten_one_level,
 )
-from lisse._models.module import AbstractClassVar, AbstractVar, Module, Partial, field
+from lisse._models.module import (
+    AbstractClassVar,
+    AbstractVar,
+    Module,
+    Partial,
+    field,
+    module_update_wrapper,
+    static_field,
+)
 from lisse._models.printing import tree_pformat, tree_pprint
 from lisse._models.selection import select, summary
 from lisse._models.transforms import (
@@ -84,6 +93,7 @@ from lisse._models.transforms import (
     filter_grad,
     filter_jit,
     filter_make_jaxpr,
+    filter_pmap,
     filter_pure_callback,
     filter_value_and_grad,
     filter_vjp,
@@ -109,19 +119,21 @@ from lisse._transforms.callbacks import pure_callback
 from lisse._transforms.checkpoint import checkpoint, checkpoint_name
 from lisse._transforms.custom_derivatives import custom_jvp, custom_vjp
 from lisse._transforms.jacobians import hessian, jacfwd, jacrev, linear_transpose
-from lisse._transforms.jit import disable_jit, ensure_compile_time_eval, jit
+from lisse._transforms.jit import clear_caches, disable_jit, ensure_compile_time_eval, jit
 
 __version__: str = _core.version
 
 EquinoxRuntimeError = errors.CheckError
 jacobian = jacrev
 remat = checkpoint
+tree_inference = nn.inference_mode
 
 __all__ = [
     "AbstractClassVar",
     "AbstractVar",
     "Array",
     "Device",
+    "Enumeration",
     "EquinoxRuntimeError",
     "Module",
     "NamedSharding",
@@ -138,6 +150,7 @@ __all__ = [
     "checkpoint",
     "checkpoint_name",
     "checkpoint_policies",
+    "clear_caches",
     "combine",
     "config",
     "custom_derivatives",
@@ -175,6 +188,7 @@ __all__ = [
     "filter_jit",
     "filter_jvp",
     "filter_make_jaxpr",
+    "filter_pmap",
     "filter_pure_callback",
     "filter_shard",
     "filter_value_and_grad",
@@ -205,6 +219,7 @@ __all__ = [
     "make_array_from_single_device_arrays",
     "make_graph",
     "make_mesh",
+    "module_update_wrapper",
     "named_call",
     "named_scope",
     "nn",
@@ -223,6 +238,7 @@ __all__ = [
     "set_mesh",
     "shard_map",
     "sharding",
+    "static_field",
     "stats",
     "summary",
     "test_util",
@@ -233,6 +249,7 @@ __all__ = [
     "tree_deserialise_leaves",
     "tree_equal",
     "tree_flatten_one_level",
+    "tree_inference",
     "tree_pformat",
     "tree_pprint",
     "tree_serialise_leaves",

@@ -9,10 +9,11 @@ import numpy as np
 
 from lisse import _core, dtypes, tree
 from lisse._core import Array, flat
+from lisse._debug.traces import assert_max_traces, get_num_traces
 from lisse._sharding.picture import visualize_array_sharding, visualize_sharding
 from lisse._transforms.common import require_callable, split_arrays
 
-__all__ = ["callback", "print", "visualize_array_sharding", "visualize_sharding"]
+__all__ = ["assert_max_traces", "callback", "get_num_traces", "print", "visualize_array_sharding", "visualize_sharding"]
 
 
 def callback(callback: Callable[..., Any], *args: Any, ordered: bool = False, **kwargs: Any) -> None:

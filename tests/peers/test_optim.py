@@ -49,6 +49,8 @@ OPTIMIZERS = {name: lambda o, name=name: getattr(o, name)(0.02) for name in PLAI
     "debiased rmsprop": lambda o: o.rmsprop(0.01, bias_correction=True),
     "factored": lambda o: o.adafactor(0.05, min_dim_size_to_factor=2, momentum=0.5, weight_decay_rate=0.01),
     "noisy_sgd": lambda o: o.noisy_sgd(0.05, eta=1.0, key=3),
+    "optimistic_adam": lambda o: o.optimistic_adam(0.02, 0.01),
+    "optimistic_adam_v2": lambda o: o.optimistic_adam_v2(decaying(o), beta=0.5),
     "polyak_sgd": lambda o: o.polyak_sgd(0.3, f_min=0.1, variant="sps+"),
     "muon": lambda o: o.contrib.muon(0.02, weight_decay=0.1),
     "dion": lambda o: o.contrib.muon(0.02, "dion", preconditioning="aol", consistent_rms=0.2, adaptive=True),
@@ -233,7 +235,35 @@ def test_tree_functions_agree(name):
     assert_close(*(run(*pair) for pair in LIBRARIES), 2e-6)
 
 
-@pytest.mark.parametrize("module", ["", "losses", "contrib", "tree"])
+DIFFERENTIABLE = {
+    f"{name} {scale}": lambda o, t, name=name, scale=scale: getattr(o.projections, f"projection_{name}")(t, scale)
+    for name in ("simplex", "l1_sphere", "l1_ball", "l2_sphere", "l2_ball", "linf_ball")
+    for scale in ((1.5, 100.0) if name.endswith("ball") else (1.5,))
+} | {
+    "box": lambda o, t: o.projections.projection_box(t, {"bias": -0.1, "weight": -1.0}, o.tree.ones_like(t)),
+    "hypercube": lambda o, t: o.projections.projection_hypercube(t["weight"], 0.5),
+    "non_negative": lambda o, t: o.projections.projection_non_negative(t),
+    "vector": lambda o, t: o.projections.projection_vector(t, o.tree.ones_like(t)),
+    "hyperplane": lambda o, t: o.projections.projection_hyperplane(t, o.tree.ones_like(t), 2.0),
+    "halfspace": lambda o, t: [o.projections.projection_halfspace(t, o.tree.ones_like(t), b) for b in (-20.0, 20.0)],
+    "safe_norm": lambda o, t: [o.safe_norm(t["weight"], 1.4, axis=1), o.safe_norm(0 * t["bias"], 0.0)],
+    "scale_gradient": lambda o, t: o.scale_gradient(t, -0.5),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_projections_and_their_gradients_agree(name):
+    def run(library, o):
+        def loss(tree):
+            result = DIFFERENTIABLE[name](o, tree)
+            return o.tree.sum(library.tree.map(library.numpy.sin, result)), result
+
+        return library.jit(library.grad(loss, has_aux=True))(PARAMS)
+
+    assert_close(*(run(*pair) for pair in LIBRARIES), 1e-5)
+
+
+@pytest.mark.parametrize("module", ["", "losses", "contrib", "tree", "projections"])
 def test_parameters_and_defaults_are_those_of_optax(module):
     ours, theirs = (getattr(o, module) if module else o for _, o in LIBRARIES)
     shared = [name for name in dir(ours) if name[0].islower() and callable(getattr(theirs, name, None))]

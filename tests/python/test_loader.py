@@ -91,3 +91,12 @@ def test_the_next_batch_is_made_meanwhile_and_its_error_waits():
 def test_bad_data_is_refused(data, size, complaint):
     with pytest.raises(errors.Error, match=complaint):
         Loader(data, size)
+
+
+def test_a_list_holds_examples_unless_it_holds_arrays():
+    x, y = next(Loader([(np.full(3, i), i) for i in range(5)], 2, shuffle=False))
+    assert (x.tolist(), y.tolist()) == ([[0, 0, 0], [1, 1, 1]], [0, 1])
+    x, y = next(Loader([(np.full(3, i), np.zeros(3)) for i in range(5)], 2, shuffle=False))
+    assert x.shape == y.shape == (2, 3)
+    x, y = next(Loader([np.arange(5), -np.arange(5)], 2, shuffle=False))
+    assert (x.tolist(), y.tolist()) == ([0, 1], [0, -1])

@@ -297,3 +297,10 @@ def test_a_png_holds_its_pixels(tmp_path):
     for bad in (jnp.ones(3), jnp.ones((2, 2, 2)), jnp.ones((0, 2)), jnp.ones((2, 2), int), jnp.full((2, 2), jnp.nan)):
         with pytest.raises(errors.Error, match="write_png"):
             lisse.io.write_png(tmp_path / "a.png", bad)
+
+
+def test_misplaced_arguments_are_named(tmp_path):
+    with pytest.raises(TypeError, match="save takes the path first"):
+        lisse.save({"x": 1}, tmp_path / "file")
+    with pytest.raises(TypeError, match=r"strings to strings, but it has \{'step': 3\}"):
+        lisse.save(tmp_path / "file", {"x": 1}, {"step": 3})

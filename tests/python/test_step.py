@@ -115,3 +115,17 @@ def test_steps_map_over_an_ensemble():
 def test_mistakes_are_named(loss, options, complaint):
     with pytest.raises(errors.Error, match=complaint):
         run(Step(loss, optim.sgd(0.1), **options), {"w": jnp.zeros(3)}, 1)
+
+
+@pytest.mark.parametrize("trainable", ["head", nn.Linear, ["head.weight", "bias"]])
+def test_patterns_and_classes_choose_what_is_trained(trainable):
+    model = {"gain": jnp.ones(()), "head": nn.Linear(3, "scalar", key=random.key(0))}
+    step = Step(lambda m, b: jnp.mean((m["gain"] * m["head"](b[0]) - b[1]) ** 2), optim.sgd(0.1), trainable=trainable)
+    trained = run(step, model, 1)[0].model
+    assert trained["gain"] == 1
+    assert (trained["head"].weight != model["head"].weight).all()
+
+
+def test_a_factory_is_no_optimizer():
+    with pytest.raises(errors.DTypeError, match=r"expected an optimizer.*adam"):
+        Step(squared_error, optim.adam)

@@ -91,7 +91,11 @@ def save(path: FilePath, pytree: PyTree, metadata: Mapping[str, str] | None = No
     The file is on the disk when this returns. After a failure or a crash, `path` is as it was. Python's containers,
     numbers and strings are kept in the file's metadata. `load` takes classes and functions from its `like`.
     """
+    if not isinstance(path, str | bytes | os.PathLike):
+        _core.fail("DTypeError", f"save takes the path first, and then the tree, but got a {type(path).__name__}")
     metadata = dict(metadata or {})
+    if wrong := {key: text for key, text in metadata.items() if not (isinstance(key, str) and isinstance(text, str))}:
+        _core.fail("DTypeError", f"metadata maps strings to strings, but it has {wrong!r:.80}")
     if reserved := [key for key in metadata if str(key).startswith("lisse.")]:
         _core.fail("ValueError", f"the metadata keys {reserved} are Lisse's own")
     named = NamedLeaves(pytree)

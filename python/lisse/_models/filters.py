@@ -50,6 +50,12 @@ def _or_none(is_leaf: IsLeaf) -> Callable[[Any], bool]:
     return _is_none if is_leaf is None else lambda node: node is None or is_leaf(node)
 
 
+def _as_test(spec: Any) -> Callable[[Any], Any]:
+    if not isinstance(spec, bool) and not callable(spec):
+        _core.fail("DTypeError", f"a filter must be made of bools and functions, but it has {spec!r:.80}")
+    return spec if callable(spec) else lambda _: spec
+
+
 def filter(
     pytree: PyTree, filter_spec: PyTree, inverse: bool = False, replace: Any = None, is_leaf: IsLeaf = None
 ) -> PyTree:
@@ -59,9 +65,7 @@ def filter(
     """
 
     def choose(spec: Any, subtree: PyTree) -> PyTree:
-        if not isinstance(spec, bool) and not callable(spec):
-            _core.fail("DTypeError", f"a filter must be made of bools and functions, but it has {spec!r:.80}")
-        keeps = spec if callable(spec) else lambda _: spec
+        keeps = _as_test(spec)
         return tree.map(lambda leaf: leaf if bool(keeps(leaf)) != inverse else replace, subtree, is_leaf=is_leaf)
 
     return tree.map(choose, filter_spec, pytree)
@@ -71,7 +75,21 @@ def partition(
     pytree: PyTree, filter_spec: PyTree, replace: Any = None, is_leaf: IsLeaf = None
 ) -> tuple[PyTree, PyTree]:
     """The leaves that `filter` keeps, and the rest, as two trees. `combine` undoes it."""
-    return filter(pytree, filter_spec, False, replace, is_leaf), filter(pytree, filter_spec, True, replace, is_leaf)
+    # A function is asked once for each leaf: one that draws lots would otherwise lose some.
+    answers: list[bool] = []
+
+    def recording(spec: Any) -> Callable[[Any], bool]:
+        keeps = _as_test(spec)
+
+        def ask(leaf: Any) -> bool:
+            answers.append(bool(keeps(leaf)))
+            return answers[-1]
+
+        return ask
+
+    kept = filter(pytree, tree.map(recording, filter_spec), False, replace, is_leaf)
+    again = iter(answers)
+    return kept, filter(pytree, tree.map(lambda _: lambda _: next(again), filter_spec), True, replace, is_leaf)
 
 
 def combine(*pytrees: PyTree, is_leaf: IsLeaf = None) -> PyTree:

@@ -38,6 +38,11 @@ def field(*, converter: Callable[[Any], Any] | None = None, static: bool = False
     return dataclasses.field(metadata=metadata, **kwargs)
 
 
+def static_field(**kwargs: Any) -> Any:
+    """The older name of `field(static=True)`."""
+    return field(static=True, **kwargs)
+
+
 def _register(cls: Any) -> None:
     fields = dataclasses.fields(cls)
     children = tuple(f.name for f in fields if not f.metadata.get("static"))
@@ -65,6 +70,9 @@ def _finish(module: Any) -> None:
     if unset := [f.name for f in fields if not hasattr(module, f.name)]:
         _core.fail("TreeError", f"{name}.__init__ left the fields {unset} unset")
     for each in fields:
+        # A function that is left at its default would bind as a method, if it were found on the class.
+        if each.name not in vars(module) and callable(default := getattr(type(module), each.name, None)):
+            vars(module)[each.name] = default
         if converter := each.metadata.get("converter"):
             setattr(module, each.name, converter(getattr(module, each.name)))
 
@@ -203,6 +211,20 @@ class Partial(Module):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.func(*self.args, *args, **self.keywords | kwargs)
+
+
+def module_update_wrapper(wrapper: _T, wrapped: Callable[..., Any] | None = None) -> _T:
+    """A copy of a module, with the name and docstring of `wrapped`, or of its own `__wrapped__`.
+
+    They aren't fields, so a module that is rebuilt from its leaves doesn't have them.
+    """
+    source = getattr(wrapper, "__wrapped__", None) if wrapped is None else wrapped
+    if source is None:
+        _core.fail("ValueError", f"{type(wrapper).__name__} needs a `__wrapped__` property that gives its function")
+    named = object.__new__(type(wrapper))
+    names = ("__module__", "__name__", "__qualname__", "__doc__")
+    vars(named).update(vars(wrapper), **{name: getattr(source, name) for name in names if hasattr(source, name)})
+    return named
 
 
 _core.keep_numbers_static_in(Module)

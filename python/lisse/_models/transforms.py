@@ -6,12 +6,14 @@ passing over integer arrays when they differentiate.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from lisse import _core, tree, tree_util
 from lisse._models.filters import combine, has_array_type, is_array, is_inexact_array, partition
 from lisse._models.module import Module, bind, field
+from lisse._sharding.manual import pmap
+from lisse._sharding.mesh import Device
 from lisse._transforms.abstract import eval_shape, make_graph
 from lisse._transforms.autodiff import value_and_grad, vjp
 from lisse._transforms.batching import vmap
@@ -101,10 +103,36 @@ def keeping_modules(transform: Function) -> Function:
     return apply
 
 
+class _OnlyArrays(NamedTuple):
+    """Marks a tree in which `jit` traces only the arrays. Unlike `hidden`, it costs no walk of its own."""
+
+    content: PyTree
+
+
+_core.trace_only_arrays_in(_OnlyArrays)
+
+
+def _on_marked(fun: Function) -> Function:
+    def call(first: _OnlyArrays, rest: _OnlyArrays, kwargs: _OnlyArrays) -> _OnlyArrays:
+        return _OnlyArrays(fun(*first.content, *rest.content, **kwargs.content))
+
+    call.__name__ = call.__qualname__ = name_of(fun)
+    return call
+
+
+def _call_marked(jitted: Function, args: tuple[Any, ...], kwargs: dict[str, Any], *more: PyTree) -> PyTree:
+    return jitted(*map(_OnlyArrays, (args[:1], args[1:], kwargs, *more))).content
+
+
+class _JittedFunction(_Filtered):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _call_marked(self._transformed, args, kwargs)
+
+
 @functools.cache
 def _jit_for_modules(donated: tuple[int, ...]) -> Function:
-    def module(first: PyTree, rest: PyTree, kwargs: PyTree, fun: PyTree) -> PyTree:
-        return on_hidden(revealed(fun))(first, rest, kwargs)
+    def module(first: _OnlyArrays, rest: _OnlyArrays, kwargs: _OnlyArrays, fun: _OnlyArrays) -> PyTree:
+        return _on_marked(fun.content)(first, rest, kwargs)
 
     return jit(module, donate_argnums=donated)
 
@@ -115,8 +143,12 @@ class _Jitted(Module):
     fun: Function
     donated: tuple[int, ...] = field(static=True)
 
+    @property
+    def __wrapped__(self) -> Function:
+        return self.fun
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return revealed(_jit_for_modules(self.donated)(*hidden((args[:1], args[1:], kwargs, self.fun))))
+        return _call_marked(_jit_for_modules(self.donated), args, kwargs, self.fun)
 
 
 def filter_jit(
@@ -133,7 +165,7 @@ def filter_jit(
         _core.fail("ValueError", f"donate must be 'none', 'all' or 'all-except-first', not {donate!r}")
     if isinstance(fun, Module):
         return _Jitted(fun, donated)
-    return _Filtered(fun, jit(on_hidden(fun), donate_argnums=donated))
+    return _JittedFunction(fun, jit(_on_marked(fun), donate_argnums=donated))
 
 
 @keeping_modules
@@ -256,7 +288,32 @@ def filter_vmap(
     `in_axes` may be a dict from the names of parameters; those that it leaves out get the default.
     """
     require_callable(fun, "filter_vmap")
+    return _mapped_by(functools.partial(vmap, axis_name=axis_name, axis_size=axis_size), fun, in_axes, out_axes)
 
+
+@keeping_modules
+def filter_pmap(
+    fun: Function,
+    *,
+    in_axes: PyTree = _LEADING,
+    out_axes: PyTree = _LEADING,
+    axis_name: Hashable | None = None,
+    axis_size: int | None = None,
+    donate: Literal["none", "all", "warn"] = "none",
+    devices: Sequence[Device] | None = None,
+) -> Any:
+    """`filter_jit` of `filter_vmap`, with each example on a device of its own."""
+    require_callable(fun, "filter_pmap")
+
+    def over_devices(call: Function, in_axes: tuple[PyTree], out_axes: PyTree) -> Function:
+        counter = None if axis_size is None else _core.numpy.arange(axis_size)
+        spread = pmap(lambda x, _: call(x), axis_name, in_axes=(*in_axes, 0), out_axes=out_axes, devices=devices)
+        return lambda examples: spread(examples, counter)
+
+    return filter_jit(_mapped_by(over_devices, fun, in_axes, out_axes), donate=donate)
+
+
+def _mapped_by(transform: Function, fun: Function, in_axes: PyTree, out_axes: PyTree) -> Function:
     def mapped(*args: Any) -> PyTree:
         specs = _by_position(fun, in_axes, len(args)) if isinstance(in_axes, dict) else in_axes
         leaves, structure = tree.flatten(args)
@@ -271,7 +328,7 @@ def filter_vmap(
             shared = {i: x for i, x in enumerate(outputs) if wanted[i] is None}
             return stacked, hidden(shared), _Static((tree.structure(result), tuple(wanted)))
 
-        transformed = vmap(call, in_axes=(moved,), out_axes=(0, None, None), axis_name=axis_name, axis_size=axis_size)
+        transformed = transform(call, in_axes=(moved,), out_axes=(0, None, None))
         stacked, shared, layout = transformed({i: leaves[i] for i in moved})
         result_structure, wanted = layout.value
         outputs = revealed(shared) | {i: _core.numpy.moveaxis(x, 0, wanted[i]) for i, x in stacked.items()}

@@ -63,6 +63,7 @@ class _Options(NamedTuple):
 # arguments aren't kept here: such an argument, like `self`, may refer to the function, which could then never be freed.
 _caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[_Selection, _Options], _core.JitCache]]
 _caches = weakref.WeakKeyDictionary()
+_alive: "weakref.WeakSet[Jitted[Any]]" = weakref.WeakSet()
 
 
 def _new_cache(fun: Callable[..., Any], static: _Selection, donated: _Selection, options: _Options) -> _core.JitCache:
@@ -89,6 +90,7 @@ class Jitted(Generic[_Result]):
         named_after(fun, self)
         self._fun, self._static, self._donated, self._options = fun, static, donated, options
         self._cache = _cache_for(fun, static, donated, options)
+        _alive.add(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
         try:
@@ -206,6 +208,13 @@ def jit(
         return Jitted(fun, static, donated, _Options(bool(fullgraph), bool(tune)))
 
     return decorate if fun is None else decorate(fun)
+
+
+def clear_caches() -> None:
+    """Forgets the traces of every jitted function. Compiled kernels stay in their cache."""
+    _caches.clear()
+    for jitted in list(_alive):
+        jitted.clear_cache()
 
 
 @contextlib.contextmanager

@@ -83,16 +83,19 @@ class Embedding(Module):
 class Dropout(Module):
     """Zeroes each element with probability `p`, and scales the rest so that the mean is kept.
 
-    It needs a key unless `inference` is true, in the layer or in the call.
+    It needs a key unless `inference` is true, in the layer or in the call. `deterministic` is its older name.
     """
 
     p: float
     inference: bool
 
-    def __init__(self, p: float = 0.5, inference: bool = False) -> None:
-        self.p, self.inference = p, inference
+    def __init__(self, p: float = 0.5, inference: bool = False, *, deterministic: bool | None = None) -> None:
+        self.p, self.inference = p, inference if deterministic is None else deterministic
 
-    def __call__(self, x: Array, *, key: Key = None, inference: bool | None = None) -> Array:
+    def __call__(
+        self, x: Array, *, key: Key = None, inference: bool | None = None, deterministic: bool | None = None
+    ) -> Array:
+        inference = inference if deterministic is None else deterministic
         return x if (self.inference if inference is None else inference) else layers.dropout(x, self.p, key)
 
 

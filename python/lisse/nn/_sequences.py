@@ -129,6 +129,7 @@ class MultiheadAttention(Module):
         *,
         key: Key = None,
         inference: bool | None = None,
+        deterministic: bool | None = None,
         process_heads: Callable[[Array, Array, Array], tuple[Array, Array, Array]] | None = None,
         is_causal: bool = False,
     ) -> Array:
@@ -137,9 +138,11 @@ class MultiheadAttention(Module):
         Args:
             mask: true where a query may see a key. It broadcasts to `[..., heads, queries, keys]`.
             key: for dropout.
+            deterministic: the older name of `inference`.
             process_heads: changes the projected query, key and value, of shape `[..., length, heads, features]`.
             is_causal: a query sees no later key. This is faster than a mask.
         """
+        inference = inference if deterministic is None else deterministic
         is_off = isinstance(self.dropout, Identity) or (self.dropout.inference if inference is None else inference)
         projected = _project(self.query_proj, query), _project(self.key_proj, key_), _project(self.value_proj, value)
         p = 0 if is_off else self.dropout.p

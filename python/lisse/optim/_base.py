@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from lisse import tree
+from lisse import _core, tree
 from lisse.optim._states import EmptyState
 from lisse.typing import ArrayLike, PyTree
 
@@ -44,6 +44,8 @@ def with_extra_args_support(tx: GradientTransformation) -> Optimizer:
     """The transformation, made to ignore extra arguments if it takes none."""
     if isinstance(tx, GradientTransformationExtraArgs):
         return tx
+    if not (hasattr(tx, "init") and hasattr(tx, "update")):
+        _core.fail("DTypeError", f"expected an optimizer, but got {tx!r:.80}", "optim.adam(1e-3) makes one")
     return Optimizer(tx.init, lambda updates, state, params=None, **_: tx.update(updates, state, params))
 
 

@@ -25,10 +25,17 @@ def _stacked_examples(dataset: Any, rows: Sequence[int]) -> PyTree:
     return tree.map(lambda *items: np.stack(items), *(dataset[row] for row in rows))
 
 
+def _is_data_set(data: Any) -> bool:
+    """A list of arrays is a tree, as `[x, y]` is; a list of anything else holds examples."""
+    if isinstance(data, list):
+        return bool(data) and not any(map(is_array, data))
+    return not is_array(data) and not tree_util.is_tree_node(type(data)) and hasattr(data, "__len__")
+
+
 def _source(data: Any, count: int | None) -> tuple[Fetch, int]:
     if count is not None and callable(data):
         return data, count
-    if count is None and not is_array(data) and not tree_util.is_tree_node(type(data)) and hasattr(data, "__len__"):
+    if count is None and _is_data_set(data):
         return functools.partial(_stacked_examples, data), len(data)
     found = tree.leaves_with_path(data)
     if count is not None or not all(is_array(leaf) for _, leaf in found):
@@ -48,7 +55,8 @@ class Loader:
 
     Args:
         data: a tree of arrays whose first axes count the examples, where NumPy's may be mapped from a file; or an
-            object with a length, whose items are examples; or a function from some indices to their batch.
+            object with a length, whose items are examples, such as a list of pairs; or a function from some indices to
+            their batch.
         shuffle: gives each epoch a new order.
         drop_last: whether an epoch's last batch is left out if it is short. By default it is if `shuffle` is set.
         prefetch: makes the next batch on another thread.

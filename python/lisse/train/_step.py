@@ -7,6 +7,7 @@ from lisse import _core, nn, optim, tree
 from lisse._core import Array, PyTreeDef
 from lisse._core import train as core
 from lisse._models import filters
+from lisse._models.selection import select
 from lisse._transforms.common import parameters_of, require_callable
 from lisse._transforms.jit import jit
 from lisse.typing import DTypeLike, PyTree
@@ -53,7 +54,7 @@ class Step:
         accumulate: cuts each batch into this many parts, and averages their gradients.
         precision: an `nn.Precision` or a dtype, in which `loss` gets the floats of the model and the batch. With
             float16 the loss is scaled, and a step whose gradients overflow changes only the scale.
-        trainable: a filter, as `partition` takes. The floats that it doesn't choose are frozen.
+        trainable: a filter, or patterns and classes as `select` takes. The floats that it doesn't choose are frozen.
         donate: the new state takes the old one's memory, which can't be used again.
     """
 
@@ -94,7 +95,9 @@ class Step:
         return metrics
 
     def _parameters(self, model: PyTree) -> PyTree:
-        return filters.filter(filters.filter(model, self._trainable), filters.is_inexact_array)
+        is_selector = any(isinstance(leaf, str | type) for leaf in tree.leaves(self._trainable))
+        chosen = select(model, self._trainable) if is_selector else self._trainable
+        return filters.filter(filters.filter(model, chosen), filters.is_inexact_array)
 
     def _flat_loss(self, structures: tuple[PyTreeDef, ...], batch: PyTreeDef) -> Callable[..., Any]:
         by_position, by_name = _wants_key(self._loss)
