@@ -79,6 +79,11 @@ def wrap_public_functions() -> None:
         # Predicates don't fail, and are called for every leaf of a tree.
         if _is_our_function(value) and not name.startswith(("_", "is_")) and name in scope.get("__all__", scope)
     }
+    for function in wrappers:
+        if function.__defaults__:
+            function.__defaults__ = tuple(
+                wrappers.get(x, x) if _is_our_function(x) else x for x in function.__defaults__
+            )
     for module, scope in modules.items():
         for name, value in list(scope.items()):
             if isinstance(value, FunctionType):

@@ -151,7 +151,7 @@ def test_layers_can_be_subclassed_mapped_and_pickled():
         repr(mlp.layers[0])
         == "Linear(weight=float32[2,2], bias=float32[2], in_features=2, out_features=2, use_bias=True)"
     )
-    assert list(inspect.signature(nn.Dropout).parameters) == ["p", "inference"]
+    assert list(inspect.signature(nn.Dropout).parameters) == ["p", "inference", "deterministic"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Any
 from lisse import _core
 from lisse._debug.profile import Line, to_lines
 from lisse._models.module import BoundMethod
-from lisse._models.transforms import _Filtered, hidden
+from lisse._models.transforms import _Filtered, hidden, on_hidden
 from lisse._sharding.mesh import local_devices
 from lisse._sharding.shardings import SingleDeviceSharding, to_handle
 from lisse._transforms.abstract import ShapeDtypeStruct
@@ -134,9 +134,10 @@ def _explain(fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
         jitted, given = fun._transformed, {key: hidden(value) for key, value in given.items()}
         donated = {key for key in given if (2 if isinstance(key, str) else min(key, 1)) in jitted._donated.positions}
         static: set[int | str] = set()
+        plain = on_hidden(fun._fun)
 
         def call(positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return jitted._fun(positional[:1], positional[1:], keywords)
+            return plain(positional[:1], positional[1:], keywords)
     else:
         jitted = fun if isinstance(fun, Jitted) else jit(fun)
         static, donated = (

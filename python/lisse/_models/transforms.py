@@ -67,7 +67,7 @@ class _Filtered:
 
     def __init__(self, fun: Function, transformed: Function) -> None:
         named_after(fun, self)
-        self._transformed = transformed
+        self._fun, self._transformed = fun, transformed
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return revealed(self._transformed(*hidden((args[:1], args[1:], kwargs))))
