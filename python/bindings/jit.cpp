@@ -153,22 +153,12 @@ int clear(PyObject* self) {
   return 0;
 }
 
-// A path in the signature starts `[0][position]` or `[1]['keyword']`.
-std::string name_of_path(const std::string& path, const std::vector<std::string>& parameters) {
-  const bool is_positional = path.starts_with("[0]");
-  const size_t end = path.find(']', 3);
-  if (end == std::string::npos) return is_positional ? "the tuple of arguments" : "the dict of keyword arguments";
-  const std::string key = path.substr(4, end - 4), rest = path.substr(end + 1);
-  if (!is_positional) return key.substr(1, key.size() - 2) + rest;
-  const size_t position = std::stoul(key);
-  return (position < parameters.size() ? parameters[position] : "argument " + key) + rest;
-}
-
-nb::object make_cache(const std::string& name, std::vector<std::string> parameters, Ints static_positions,
+// The collector doesn't see `name_of_path`, so that must not refer to the function.
+nb::object make_cache(const std::string& name, nb::handle name_of_path, Ints static_positions,
                       const nb::tuple& static_names, Ints donated_positions, const nb::tuple& donated_names,
                       bool fullgraph, bool tune) {
-  const auto name_in_log = [parameters = std::move(parameters)](const std::string& path) {
-    return name_of_path(path, parameters);
+  const auto name_in_log = [name_of_path = nb::borrow(name_of_path)](const std::string& path) {
+    return to_text(name_of_path(to_python(path)));
   };
   nb::object self = nb::inst_alloc(nb::type<JitCache>());
   new (nb::inst_ptr<JitCache>(self))
@@ -184,8 +174,9 @@ const Registration registration("", [](Scope& m) {
   const nb::class_<JitCache> type(m.object(), "JitCache", "The traces and compiled code of one jitted function.",
                                   nb::type_slots(slots));
   m.def("make_jit_cache",
-        "(name: str, parameters: Sequence[str], static_argnums: tuple[int, ...], static_argnames: tuple[str, ...], "
-        "donate_argnums: tuple[int, ...], donate_argnames: tuple[str, ...], fullgraph: bool, tune: bool) -> JitCache",
+        "(name: str, name_of_path: Callable[[str], str], static_argnums: tuple[int, ...], "
+        "static_argnames: tuple[str, ...], donate_argnums: tuple[int, ...], donate_argnames: tuple[str, ...], "
+        "fullgraph: bool, tune: bool) -> JitCache",
         "An empty cache.", make_cache);
   Scope cache(type);
   cache.def("call", "(self, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any",

@@ -119,6 +119,32 @@ def test_the_log_names_what_changed(log, arguments, keywords, change):
     assert message.splitlines()[1:] == ["  " + change]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "name"),
+    [
+        (({"w": X[:2]}, X, X), {"rate": X}, "model['w']"),
+        (({"w": X}, X[:2], X), {"rate": X}, "batch"),
+        (({"w": X}, X, X[:2]), {"rate": X}, "argument 2"),
+        (({"w": X}, X, X), {"rate": X[:2]}, "rate"),
+    ],
+)
+def test_the_log_of_filter_jit_uses_the_functions_own_names(log, arguments, keywords, name):
+    step = lisse.filter_jit(lambda model, batch, *others, rate: batch)
+    step({"w": X}, X, X, rate=X)
+    step(*arguments, **keywords)
+    (message,) = log.messages
+    assert message.splitlines()[1:] == [f"  {name} was f32[3], and is now f32[2]"]
+
+
+def test_the_log_of_a_jitted_module_calls_it_self(log):
+    layer = lisse.nn.Linear(3, 2, key=lisse.random.key(0))
+    lisse.filter_jit(layer)(X)
+    log.clear()
+    lisse.filter_jit(lisse.tree.map(lambda weight: weight.astype("float16"), layer))(X)
+    (message,) = log.messages
+    assert "  self.weight was f32[2,3], and is now f16[2,3]" in message.splitlines()
+
+
 def test_the_log_names_a_break_once(log):
     f = jit(lambda x: x if x[0] > 0 else -x)
     f(X), f(-X)

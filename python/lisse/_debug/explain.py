@@ -14,7 +14,7 @@ from lisse._models.transforms import _Filtered, hidden, on_hidden
 from lisse._sharding.mesh import local_devices
 from lisse._sharding.shardings import SingleDeviceSharding, to_handle
 from lisse._transforms.abstract import ShapeDtypeStruct
-from lisse._transforms.common import FlatFunction, name_of, named_after, parameters_of, require_callable
+from lisse._transforms.common import FlatFunction, name_of, named_after, positional_names, require_callable
 from lisse._transforms.jit import Jitted, jit
 
 
@@ -115,7 +115,7 @@ class Report:
 
 def _names(fun: Callable[..., Any], count: int) -> list[str]:
     """Of the first `count` positional arguments."""
-    named = [p.name for p in parameters_of(fun) or () if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    named = positional_names(fun)
     return [named[i] if i < len(named) else str(i) for i in range(count)]
 
 

@@ -19,8 +19,8 @@ from lisse._transforms.autodiff import value_and_grad, vjp
 from lisse._transforms.batching import vmap
 from lisse._transforms.callbacks import pure_callback
 from lisse._transforms.checkpoint import checkpoint
-from lisse._transforms.common import name_of, named_after, parameters_of, require_callable
-from lisse._transforms.jit import jit
+from lisse._transforms.common import name_of, named_after, parameters_of, positional_names, require_callable
+from lisse._transforms.jit import argument_name, jit_wrapper
 from lisse.typing import PyTree
 
 Function = Callable[..., Any]
@@ -124,6 +124,19 @@ def _call_marked(jitted: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     return jitted(*map(_OnlyArrays, (args[:1], args[1:], kwargs, *more))).content
 
 
+def _marked_argument_name(parameters: tuple[str, ...], path: str) -> str:
+    """As `argument_name`, where the arguments are `(first, rest, kwargs)`, and then any module that is called."""
+    group, inside = path[3:6], path[6:].removeprefix(".content")
+    if group == "[3]":
+        return "self" + inside
+    if group == "[2]":
+        return argument_name(parameters, "[1]" + inside)
+    if group == "[1]" and inside:
+        position, _, rest = inside[1:].partition("]")
+        inside = f"[{int(position) + 1}]{rest}"
+    return argument_name(parameters, "[0]" + inside)
+
+
 class _JittedFunction(_Filtered):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _call_marked(self._transformed, args, kwargs)
@@ -134,7 +147,7 @@ def _jit_for_modules(donated: tuple[int, ...]) -> Function:
     def module(first: _OnlyArrays, rest: _OnlyArrays, kwargs: _OnlyArrays, fun: _OnlyArrays) -> PyTree:
         return _on_marked(fun.content)(first, rest, kwargs)
 
-    return jit(module, donate_argnums=donated)
+    return jit_wrapper(module, donated, functools.partial(_marked_argument_name, ()))
 
 
 class _Jitted(Module):
@@ -165,7 +178,8 @@ def filter_jit(
         _core.fail("ValueError", f"donate must be 'none', 'all' or 'all-except-first', not {donate!r}")
     if isinstance(fun, Module):
         return _Jitted(fun, donated)
-    return _JittedFunction(fun, jit(_on_marked(fun), donate_argnums=donated))
+    name_of_path = functools.partial(_marked_argument_name, positional_names(fun))
+    return _JittedFunction(fun, jit_wrapper(_on_marked(fun), donated, name_of_path))
 
 
 @keeping_modules

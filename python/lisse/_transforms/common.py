@@ -46,6 +46,10 @@ def parameters_of(fun: Callable[..., Any]) -> list[inspect.Parameter] | None:
         return None
 
 
+def positional_names(fun: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(p.name for p in parameters_of(fun) or () if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
+
+
 def integers(values: int | Iterable[int], what: str) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, values)) if isinstance(values, Iterable) else (operator.index(values),)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import sys
 import types
@@ -13,7 +14,7 @@ from lisse import _core
 from lisse._sharding.arrays import Constrained
 from lisse._tracebacks import drop_own_frames
 from lisse._transforms.abstract import eval_shape
-from lisse._transforms.common import integers, name_of, named_after, parameters_of, require_callable
+from lisse._transforms.common import integers, name_of, named_after, parameters_of, positional_names, require_callable
 from lisse.typing import PyTree
 
 _Result = TypeVar("_Result")
@@ -57,6 +58,18 @@ def _select(fun: Callable[..., Any], option: str, argnums: _Numbers, argnames: _
 class _Options(NamedTuple):
     fullgraph: bool = False
     tune: bool = False
+    name_of_path: Callable[[str], str] | None = None  # for a wrapper that regroups the user's arguments
+
+
+def argument_name(parameters: tuple[str, ...], path: str) -> str:
+    """What the log calls the part of `(args, kwargs)` at `path`, which starts `[0][position]` or `[1]['keyword']`."""
+    is_positional = path.startswith("[0]")
+    key, found, rest = path[4:].partition("]")
+    if not found:
+        return "the tuple of arguments" if is_positional else "the dict of keyword arguments"
+    if not is_positional:
+        return key[1:-1] + rest
+    return (parameters[int(key)] if int(key) < len(parameters) else f"argument {key}") + rest
 
 
 # Jitting one function again finds its earlier traces, so `jit(f)(x)` in a loop traces once. Those with static
@@ -67,10 +80,9 @@ _alive: "weakref.WeakSet[Jitted[Any]]" = weakref.WeakSet()
 
 
 def _new_cache(fun: Callable[..., Any], static: _Selection, donated: _Selection, options: _Options) -> _core.JitCache:
-    names = [p.name for p in parameters_of(fun) or () if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return _core.make_jit_cache(
-        name_of(fun), names, static.positions, static.names, donated.positions, donated.names, *options
-    )
+    name_of_path = options.name_of_path or functools.partial(argument_name, positional_names(fun))
+    selections = (static.positions, static.names, donated.positions, donated.names)
+    return _core.make_jit_cache(name_of(fun), name_of_path, *selections, options.fullgraph, options.tune)
 
 
 def _cache_for(fun: Callable[..., Any], static: _Selection, donated: _Selection, options: _Options) -> _core.JitCache:
@@ -130,6 +142,13 @@ class Jitted(Generic[_Result]):
 
     def _cache_size(self) -> int:
         return self._cache.size()
+
+
+def jit_wrapper(
+    fun: Callable[..., _Result], donated: tuple[int, ...], name_of_path: Callable[[str], str]
+) -> Jitted[_Result]:
+    """`jit` of a function that takes the user's arguments in another form, so that only it can name them."""
+    return Jitted(fun, _Selection(), _Selection(donated), _Options(name_of_path=name_of_path))
 
 
 @overload
