@@ -228,11 +228,12 @@ def test_named_scopes_reach_errors_and_profiles(stage):
     @lisse.named_scope("encoder")
     def encode(x, i):
         with lisse.named_scope("lookup"):
-            return jnp.tanh(x)[i]
+            return jnp.tanh(x)[i].sum()
 
     assert ", in encoder/lookup" in message_of(IndexError, stage(encode), jnp.ones(2), jnp.array(5))
     assert "encoder" not in message_of(IndexError, lambda: jnp.ones(2)[5])
-    profile = lisse.profile(stage(grad(encode)))(jnp.ones(2), jnp.array(1))
+    # The gradient of a single lookup would share a kernel, and so a scope, with the forward pass.
+    profile = lisse.profile(stage(grad(encode)))(jnp.ones(2), jnp.array([1, 0, 1]))
     assert {"encoder/lookup", "encoder/lookup, backward"} <= {kernel.scope for kernel in profile.kernels}
 
 
