@@ -28,9 +28,7 @@ std::mutex& copies_mutex() {
   return mutex;
 }
 
-bool holds(const Buffer& buffer, const std::byte* address) {
-  return std::greater_equal<>()(address, buffer.data()) && std::less<>()(address, buffer.data() + buffer.size());
-}
+uintptr_t address_of(const std::byte* memory) { return reinterpret_cast<uintptr_t>(memory); }
 
 }  // namespace
 
@@ -109,8 +107,14 @@ StableMemory::~StableMemory() { innermost = outer_; }
 // The outermost answer is the one that lasts longest.
 StableMemory::Copies* StableMemory::copies_of(const std::byte* source) {
   if (Copies* copies = outer_ == nullptr ? nullptr : outer_->copies_of(source)) return copies;
-  for (size_t i = buffers_.size(); i-- > 0;) {
-    if (!holds(buffers_[i], source)) continue;
+  if (by_address_.size() < buffers_.size()) {
+    for (size_t i = 0; i < buffers_.size(); ++i) by_address_.emplace_back(address_of(buffers_[i].data()), i);
+    std::sort(by_address_.begin(), by_address_.end());
+  }
+  // Of a buffer that comes twice, this finds the later.
+  const auto after = std::upper_bound(by_address_.begin(), by_address_.end(), std::pair(address_of(source), SIZE_MAX));
+  if (after != by_address_.begin() && address_of(source) - after[-1].first < buffers_[after[-1].second].size()) {
+    const size_t i = after[-1].second;
     if (i >= inputs_) return nullptr;
     auto* copies = static_cast<Copies*>(buffers_[i].attachment([]() -> Buffer::Attachment* { return new Copies; }));
     copies->most_bytes = kMostGrowth * static_cast<int64_t>(buffers_[i].size());

@@ -34,6 +34,7 @@ class StableMemory {
   StableMemory* outer_;
   Span<Buffer> buffers_;
   size_t inputs_ = 0;
+  std::vector<std::pair<uintptr_t, size_t>> by_address_;  // the buffers' numbers, once any is asked for
   Span<std::byte*> arrays_;
   std::vector<std::unique_ptr<Copies>> own_;  // for each of arrays_, once any is asked for
 };
