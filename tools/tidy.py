@@ -17,8 +17,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lisse-tidy"
-# The flags are g++'s, and warnings are g++'s business.
-TIDY = ["clang-tidy-19", "--quiet", "-p", str(BUILD), "--extra-arg=-w"]
+# The flags are g++'s, and warnings are g++'s business. Most templates in the system's headers need never be parsed.
+TIDY = ["clang-tidy-19", "--quiet", "-p", str(BUILD), "--extra-arg=-w", "--extra-arg=-fdelayed-template-parsing"]
 DAYS_KEPT = 30
 
 

@@ -90,7 +90,7 @@ class Reporter {
       programs_->launches.push_back(&launch);
       report_.kernels.push_back({step.kind, step.operations, step.shapes, step.scope, step.lines, step.flops,
                                  describe_step(launch, added.lowered.memory)->bytes, runs, parent, segment_});
-      if (runs_bodies(launch)) add_bodies(*launch.nodes.back()->op, number, runs);
+      if (runs_bodies(launch)) add_bodies(launch, number, runs);
       added.flops += report_.kernels[number].flops;
       added.bytes += report_.kernels[number].bytes;
     }
@@ -106,7 +106,11 @@ class Reporter {
     return std::holds_alternative<HostLaunch>(launch.work) && launch.nodes.back()->op->as<ControlFlow>() != nullptr;
   }
 
-  void add_bodies(const Primitive& op, int64_t number, int64_t runs) {
+  void add_bodies(const Launch& launch, int64_t number, int64_t runs) {
+    const Primitive& op = *launch.nodes.back()->op;
+    const bool is_native = std::get<HostLaunch>(launch.work).name != op.name();
+    const std::string title = fmt::format("inside kernel {}, a {}{}", number, op.name(),
+                                          is_native ? " that runs all these as one native loop" : "");
     const auto* loop = op.as<Loop>();
     const int64_t trips = op.as<Scan>() != nullptr ? op.as<Scan>()->length().value() : 1;
     int64_t all_runs = 0;
@@ -116,8 +120,7 @@ class Reporter {
       Mask donated(loop != nullptr ? loop->consts() : 0);
       if (loop == nullptr || body == loop->body())
         donated.resize(loop != nullptr ? loop->consts() + loop->carries() : body->inputs().size(), true);
-      const Added added =
-          add_graph(body, donated, fmt::format("inside kernel {}, a {}", number, op.name()), number, all_runs);
+      const Added added = add_graph(body, donated, title, number, all_runs);
       flops = loop != nullptr ? flops + added.flops : std::max(flops, added.flops);
       bytes = loop != nullptr ? bytes + added.bytes : std::max(bytes, added.bytes);
     }

@@ -84,10 +84,13 @@ class Search {
 
   explicit Search(bool nan) : nan_(nan), fault_(nan ? "a NaN" : "an infinity") {}
 
-  [[noreturn]] void blame(const Graph& graph, Inputs arguments) {
+  // Throws, unless `only_made` is set and no operation made the fault.
+  void blame(const Graph& graph, Inputs arguments, bool only_made) {
     Values given;
     for (const Array& argument : arguments) given.push_back(from_outside(argument));
-    if (const OriginPtr origin = earliest(run(graph, given))) throw FloatingPointError(origin->summary, origin->notes);
+    const OriginPtr origin = earliest(run(graph, given));
+    if (only_made && (origin == nullptr || origin->was_given)) return;
+    if (origin != nullptr) throw FloatingPointError(origin->summary, origin->notes);
     throw FloatingPointError(
         fmt::format("a compiled function returned {}, but doesn't when run an operation at a time", fault_),
         {.hint = "fused code rounds differently, so look for a value at the edge of a function's domain or of its "
@@ -266,12 +269,16 @@ Arrays run_watched(const Graph& graph, Inputs arguments, const std::function<Arr
   for (const Array& argument : arguments) kept.push_back(new_handle(argument));
   Arrays results = run();
   if (only_rearranges(graph)) return results;
-  // Where there are both, the infinity most often came first.
-  for (const bool nan : {false, true}) {
+  const auto search = [&](uint32_t watch, bool nan, bool only_made) {
     const auto is_faulty = [&](const Array& result) { return first_fault(result, nan) != kNowhere; };
-    if ((wanted & (nan ? kWatchNans : kWatchInfs)) != 0 && std::any_of(results.begin(), results.end(), is_faulty))
-      Search(nan).blame(graph, kept);
-  }
+    if ((wanted & watch) != 0 && std::any_of(results.begin(), results.end(), is_faulty))
+      Search(nan).blame(graph, kept, only_made);
+  };
+  // Where there are both, the infinity most often came first.
+  search(kWatchInfs, false, false);
+  search(kWatchNans, true, false);
+  // An infinity that the program wrote, as into a mask, is no fault.
+  search(kWatchNans, false, true);
   return results;
 }
 

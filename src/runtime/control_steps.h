@@ -19,6 +19,7 @@ struct ControlStep {
   double work = 0;  // as in Executable
   // Pairs of arrays, an operand and a result, that may be the same memory.
   std::vector<std::pair<size_t, size_t>> in_place{};
+  bool is_native = false;  // one generated function, which launches no kernels
 };
 
 ControlStep call_step(const ExecutablePtr& callee);

@@ -102,6 +102,14 @@ def test_a_nan_that_was_given_is_not_said_to_be_made():
         assert float(jnp.nansum(np.float32([1, np.nan]))) == 1
 
 
+@pytest.mark.parametrize("stage", [lambda f: f, jit], ids=["eager", "jit"])
+def test_debug_nans_finds_an_infinity_that_is_made_but_not_one_that_is_written(stage):
+    x = jnp.array([1.0, 100.0])
+    with lisse.debug_nans():
+        assert "exp made an infinity" in message_of(FloatingPointError, stage(lambda x: jnp.exp(x) + 1), x)
+        assert stage(lambda x: jnp.where(x > 9, -jnp.inf, x) * 2)(x).tolist() == [2, -np.inf]
+
+
 def test_debug_infs_and_the_settings():
     assert not lisse.config.jax_debug_infs
     lisse.config.update("jax_debug_infs", True)

@@ -116,12 +116,15 @@ class Scope:
 
 
 def debug_nans(enabled: bool = True, /) -> Scope:
-    """Within this context, a NaN in a result raises `FloatingPointError`, which names the operation that made it."""
+    """Within this context, a NaN in a result raises `FloatingPointError`, which names the operation that made it.
+
+    So does an infinity that an operation made from finite numbers.
+    """
     return Scope(_core.debug.watching, _core.debug.nans, enabled)
 
 
 def debug_infs(enabled: bool = True, /) -> Scope:
-    """`debug_nans`, for infinities."""
+    """`debug_nans`, for infinities alone, those of arguments and constants included."""
     return Scope(_core.debug.watching, _core.debug.infs, enabled)
 
 

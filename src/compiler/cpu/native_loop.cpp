@@ -351,6 +351,7 @@ std::optional<ControlStep> native_loop_step(const Loop& loop, Types in, Simplify
   if (const auto* scan = loop.as<Scan>()) native.length = scan->length().value();
   const double work = static_cast<double>(trial.instruction_count()) * static_cast<double>(native.length);
   ControlStep step{{}, generator.scratch_bytes(), std::max(work, kLeastLoopWork)};
+  step.is_native = true;
   native.scratch_array = in.size() + loop.body()->outputs().size();
   native.scratch_offset = generator.scratch_bytes();
   for (const GraphPtr& graph : generator.calls()) {

@@ -341,8 +341,8 @@ class Lowerer {
     }
     if (const std::optional<ControlStep> step = compile_control_flow(*node.op, graph_.types(node.inputs))) {
       arrays.push_back(new_tensor({uint8, {static_cast<int64_t>(step->scratch_bytes)}}));
-      program_.launches.push_back(
-          {HostLaunch{std::string(node.op->name()), step->routine, step->work, step->in_place}, std::move(arrays)});
+      const std::string name = (step->is_native ? "native " : "") + std::string(node.op->name());
+      program_.launches.push_back({HostLaunch{name, step->routine, step->work, step->in_place}, std::move(arrays)});
       return;
     }
     program_.launches.push_back(
