@@ -82,14 +82,14 @@ class Search {
   };
   using Values = std::vector<Value>;
 
-  explicit Search(bool nan) : nan_(nan), fault_(nan ? "a NaN" : "an infinity") {}
+  // With `only_made`, a fault that comes from an argument or a constant is let pass.
+  Search(bool nan, bool only_made) : nan_(nan), only_made_(only_made), fault_(nan ? "a NaN" : "an infinity") {}
 
-  // Throws, unless `only_made` is set and no operation made the fault.
-  void blame(const Graph& graph, Inputs arguments, bool only_made) {
+  void blame(const Graph& graph, Inputs arguments) {
     Values given;
     for (const Array& argument : arguments) given.push_back(from_outside(argument));
     const OriginPtr origin = earliest(run(graph, given));
-    if (only_made && (origin == nullptr || origin->was_given)) return;
+    if (only_made_ && (origin == nullptr || origin->was_given)) return;
     if (origin != nullptr) throw FloatingPointError(origin->summary, origin->notes);
     throw FloatingPointError(
         fmt::format("a compiled function returned {}, but doesn't when run an operation at a time", fault_),
@@ -210,7 +210,8 @@ class Search {
     if (at == kNowhere) return nullptr;
     OriginPtr inherited = earliest(in);
     // One that was given is reported at the first operation that computes with it.
-    if (inherited != nullptr && (!inherited->was_given || node.op->lowering() == Lowering::kView)) return inherited;
+    if (inherited != nullptr && (only_made_ || !inherited->was_given || node.op->lowering() == Lowering::kView))
+      return inherited;
 
     const bool is_elementwise = node.op->lowering() == Lowering::kPointwise;
     std::string detail = fmt::format("its result is {}", summary_of(result));
@@ -245,10 +246,11 @@ class Search {
     }
     const auto has_infinity = [](const Value& value) { return first_fault(value.array, false) != kNowhere; };
     if (nan_ && std::any_of(in.begin(), in.end(), has_infinity)) return "debug_infs finds where the infinity came from";
-    return "";
+    if (nan_ || describe_transforms().empty()) return "";
+    return "this may be part of the line's derivative. If so, make the input safe first, as in sqrt(where(ok, x, 1))";
   }
 
-  bool nan_;
+  bool nan_, only_made_;
   const char* fault_;
   int64_t made_ = 0;
   std::vector<std::pair<const Node*, int64_t>> steps_;  // the loops that are running
@@ -272,7 +274,7 @@ Arrays run_watched(const Graph& graph, Inputs arguments, const std::function<Arr
   const auto search = [&](uint32_t watch, bool nan, bool only_made) {
     const auto is_faulty = [&](const Array& result) { return first_fault(result, nan) != kNowhere; };
     if ((wanted & watch) != 0 && std::any_of(results.begin(), results.end(), is_faulty))
-      Search(nan).blame(graph, kept, only_made);
+      Search(nan, only_made).blame(graph, kept);
   };
   // Where there are both, the infinity most often came first.
   search(kWatchInfs, false, false);

@@ -52,14 +52,25 @@ def test_the_blame_passes_over_a_nan_that_is_masked():
         assert "sqrt made a NaN" in message_of(FloatingPointError, jit(masked), jnp.array([-2.0]))
 
 
-@pytest.mark.parametrize("transform", [grad, lambda f: jit(grad(f)), lambda f: grad(jit(f))])
-def test_a_nan_in_a_gradient_names_the_forward_line(transform):
+@pytest.mark.parametrize(
+    ("transform", "fault", "place"),
+    [
+        (grad, "an infinity", ", inside grad"),
+        (lambda f: grad(jit(f)), "an infinity", ", inside grad"),
+        (lambda f: jit(grad(f)), "a NaN", ", in the backward pass"),
+    ],
+)
+def test_a_nan_in_a_gradient_names_the_forward_line(transform, fault, place):
+    """The slope of the root is infinite. Where that is a result of its own, it is found before the NaN that follows."""
+
     def norm(x):
         squares = x * x
         return jnp.sqrt(squares.sum())
 
     with lisse.debug_nans():
-        assert f"{line(norm, 1)}, in the backward pass" in message_of(FloatingPointError, transform(norm), jnp.zeros(2))
+        message = message_of(FloatingPointError, transform(norm), jnp.zeros(2))
+    assert f"made {fault}" in message
+    assert f"{line(norm, 1)}{place}" in message
 
 
 @STAGES

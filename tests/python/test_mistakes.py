@@ -192,7 +192,7 @@ def a_where_round_a_singular_derivative():
         return jnp.sqrt(jnp.sum(x * x))  # here
 
     with lisse.debug_nans():
-        grad(norm)(jnp.zeros(3))
+        jit(grad(norm))(jnp.zeros(3))
 
 
 # vmap, loops and trees
