@@ -117,7 +117,7 @@ const RegisterPrimitives kRegistered({
 }  // namespace
 
 void check(const ArrayLike& condition, const std::string& message, const Arrays& values) {
-  const Array holds = condition;
+  const Array& holds = condition;
   Arrays operands{holds.dtype() == bool_ ? ~holds : holds};
   operands.insert(operands.end(), values.begin(), values.end());
   make_op<Assert>(message, 0)->bind(operands);

@@ -53,15 +53,15 @@ def test_the_blame_passes_over_a_nan_that_is_masked():
 
 
 @pytest.mark.parametrize(
-    ("transform", "fault", "place"),
+    ("transform", "fault", "offset", "place"),
     [
-        (grad, "an infinity", ", inside grad"),
-        (lambda f: grad(jit(f)), "an infinity", ", inside grad"),
-        (lambda f: jit(grad(f)), "a NaN", ", in the backward pass"),
+        (grad, "an infinity", 2, ", inside grad"),
+        (lambda f: grad(jit(f)), "an infinity", 2, ", inside grad"),
+        (lambda f: jit(grad(f)), "a NaN", 1, ", in the backward pass"),
     ],
 )
-def test_a_nan_in_a_gradient_names_the_forward_line(transform, fault, place):
-    """The slope of the root is infinite. Where that is a result of its own, it is found before the NaN that follows."""
+def test_a_nan_in_a_gradient_names_the_forward_line(transform, fault, offset, place):
+    """The slope of the root is infinite. As a result of its own, it is found before the NaN that follows."""
 
     def norm(x):
         squares = x * x
@@ -70,7 +70,7 @@ def test_a_nan_in_a_gradient_names_the_forward_line(transform, fault, place):
     with lisse.debug_nans():
         message = message_of(FloatingPointError, transform(norm), jnp.zeros(2))
     assert f"made {fault}" in message
-    assert f"{line(norm, 1)}{place}" in message
+    assert f"{line(norm, offset)}{place}" in message
 
 
 @STAGES
