@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 
 packages="ca-certificates g++ make cmake ninja-build ccache llvm-19-dev libfmt-dev libxxhash-dev zlib1g-dev
   libkissfft-dev nlohmann-json3-dev libopenblas64-0-pthread libgtest-dev libgmock-dev python3-dev python3-venv
-  dataset-fashion-mnist"
+  libprotobuf-dev dataset-fashion-mnist"
 case "$*" in
   "") ;;
   --dev) packages="$packages git chromium clang-format-19 clang-tidy-19" ;;
@@ -21,7 +21,8 @@ if ! command -v apt-get >/dev/null; then
 This is not Debian or Ubuntu. Install these with your package manager, then run `make`:
 
   to build   g++ 12 or later, make, CMake 3.22 or later, Ninja, and ccache if you like
-  libraries  LLVM 19 (the shared library), fmt, xxHash, zlib, KissFFT, nlohmann-json and GoogleTest, with their headers
+  libraries  LLVM 19 (the shared library), fmt, xxHash, zlib, KissFFT, nlohmann-json, protobuf and GoogleTest, with their
+             headers
   linalg     OpenBLAS with LAPACK, 64-bit integers and pthreads, as libopenblas64.so.0
   Python     3.11 or later, with its headers and its venv module
   make demo  the four files of Fashion-MNIST, in a folder that you name: make demo DATA=folder

@@ -26,6 +26,11 @@ lisse_require(ZLIB_FOUND "zlib" zlib1g-dev)
 find_path(LISSE_JSON_INCLUDE nlohmann/json.hpp)
 lisse_require(LISSE_JSON_INCLUDE "nlohmann-json" nlohmann-json3-dev)
 
+find_path(LISSE_PROTOBUF_INCLUDE google/protobuf/io/coded_stream.h)
+find_library(LISSE_PROTOBUF_LIBRARY protobuf-lite)
+lisse_require(LISSE_PROTOBUF_INCLUDE "protobuf" libprotobuf-dev)
+lisse_require(LISSE_PROTOBUF_LIBRARY "protobuf" libprotobuf-dev)
+
 find_path(LISSE_KISSFFT_INCLUDE kissfft/kissfft.hh)
 lisse_require(LISSE_KISSFFT_INCLUDE "KissFFT" libkissfft-dev)
 

@@ -11,9 +11,9 @@ add_library(lisse::lisse ALIAS lisse)
 target_compile_features(lisse PUBLIC cxx_std_20)
 target_include_directories(lisse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(lisse SYSTEM PRIVATE ${LISSE_LLVM_INCLUDE} ${LISSE_XXHASH_INCLUDE} ${LISSE_KISSFFT_INCLUDE}
-                                                ${LISSE_JSON_INCLUDE})
+                                                ${LISSE_JSON_INCLUDE} ${LISSE_PROTOBUF_INCLUDE})
 target_link_libraries(lisse PRIVATE $<BUILD_INTERFACE:lisse_internal> ${LISSE_LLVM_LIBRARY} ${LISSE_XXHASH_LIBRARY}
-                                    ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+                                    ${LISSE_PROTOBUF_LIBRARY} ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(lisse PRIVATE -Wl,-Bsymbolic-functions)
 # Most sources only put graphs or kernels together, and -O1 compiles them a third faster. These others are on the path
 # of every call, or loop over data.

@@ -53,6 +53,7 @@ LAYERS = {
     "nn": ["layers", "model", "nn"],
     "optim": ["optim"],
     "io": ["io", "save"],
+    "onnx": ["onnx"],
     "train": ["train"],
     "debug": ["explain", "profile"],
     "util": ["test_util", "tree_util"],
