@@ -32,6 +32,10 @@ GraphPtr Rewriter::replay(const Graph& graph) {
       continue;
     }
     Arrays results = evaluate(node, values_at(node.inputs));
+    // Freed while they are in cache, tracers leave the heap small. Shared ones stay, since shared_ knows their address.
+    for (const ValueId input : node.inputs) {
+      if (uses[input] == 1) values[input] = {};
+    }
     for (size_t i = 0; i < results.size(); ++i) {
       if (uses[node.outputs[i]] > 1) shared_.insert(results[i].state());
       values[node.outputs[i]] = std::move(results[i]);
