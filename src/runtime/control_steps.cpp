@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "lisse/error.h"
 #include "runtime/packed_copies.h"
+#include "runtime/thread_pool.h"
 
 namespace lisse {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 // Work is counted roughly in instructions.
 constexpr double kWorkOfOneStep = 50;
 constexpr double kWorkBetweenPolls = 1'000'000;
+constexpr size_t kLeastSharedCopy = 48 << 10;
 
 double work_of(const Executable& body) {
   return static_cast<double>(body.work) + kWorkOfOneStep * static_cast<double>(body.instructions.size() + 1);
@@ -54,7 +56,9 @@ class Frame {
       is_claimed[buffer] = true;
       slots_.push_back(is_direct ? buffer : arena_slot_ + 1 + i);
       bytes_.push_back(executable_->outputs[i].type.nbytes());
-      if (!is_direct) copied_.push_back(i);
+      if (is_direct) continue;
+      copied_.push_back(i);
+      copied_bytes_ += bytes_[i];
     }
   }
 
@@ -91,12 +95,21 @@ class Frame {
 
   void run(std::byte* const* table) const {
     executable_->run_steps(table);
-    for (const size_t i : copied_) copy_unless_same(table[slots_[i]], table[source(i)], bytes_[i]);
+    if (copied_.empty()) return;
+    // Each thread copies the part that it has most likely just computed or read.
+    const int64_t parts = copied_bytes_ >= kLeastSharedCopy ? thread_count() : 1;
+    const auto copy = [&](int64_t part) {
+      for (const size_t i : copied_) {
+        const size_t begin = bytes_[i] / parts * part, end = part + 1 == parts ? bytes_[i] : begin + bytes_[i] / parts;
+        copy_unless_same(table[slots_[i]] + begin, table[source(i)] + begin, end - begin);
+      }
+    };
+    parts == 1 ? copy(0) : parallel_for(parts, copy);
   }
 
  private:
   ExecutablePtr executable_;
-  size_t first_result_, arena_slot_, table_, arena_;
+  size_t first_result_, arena_slot_, table_, arena_, copied_bytes_ = 0;
   std::vector<size_t> slots_, bytes_, copied_;
 };
 

@@ -13,6 +13,14 @@ constexpr int64_t kLeastWorkPerTask = 200'000;
 // A round takes a few tenths of a second, but has tasks enough to share out evenly.
 constexpr int64_t kWorkPerRound = 10'000'000'000, kLeastRound = 8;
 
+// The kernels before and after a product share out its rows. When it is short, as a step of a recurrent network is,
+// passing rows between cores costs more than each core reading all of a small rhs.
+bool is_best_shared_by_rows(const MatmulShape& shape, int64_t threads) {
+  constexpr int64_t kLeastRowsEach = 16, kMostRowsEach = 48, kMostRhsBytes = 2 << 20;
+  return shape.batch == 1 && !shape.packs_lhs() && shape.rows >= kLeastRowsEach * threads &&
+         shape.rows <= kMostRowsEach * threads && shape.depth * shape.columns * shape.element_bytes <= kMostRhsBytes;
+}
+
 }  // namespace
 
 // Each task reads its own rows and columns, so blocks stay as large and as square as keeping every thread busy allows.
@@ -54,6 +62,13 @@ MatmulTasks::MatmulTasks(const MatmulPlan& plan, bool rhs_is_packed) {
     if (row_parts >= row_tiles && column_parts >= column_tiles) break;
     const bool splits_columns = column_parts < column_tiles && (columns * 2 >= rows || row_parts >= row_tiles);
     ++(splits_columns ? column_parts : row_parts);
+  }
+  if (parallel && rhs_is_packed && is_best_shared_by_rows(shape, threads)) {
+    rows = ceil_divide(shape.rows, threads);
+    columns = ceil_divide(column_tiles, ceil_divide(shape.columns, most_columns)) * blocking.tile_columns;
+    row_blocks = ceil_divide(shape.rows, rows);
+    column_blocks = ceil_divide(shape.columns, columns);
+    count = row_blocks * column_blocks;
   }
   per_round = std::max(kWorkPerRound / (rows * columns) / shape.depth, kLeastRound);
 }

@@ -207,3 +207,20 @@ def test_products_stay_in_the_loop_if_their_stack_would_be_large():
     with lisse.profile() as taken:
         close(lisse.jit(project, static_argnums=0)(30, w, xs), np.tanh(xs @ w).max((1, 2)))
     assert "f32[30,100,3000]" not in str(taken)
+
+
+@pytest.mark.parametrize("batch", [32, 37, 95])
+def test_a_recurrence_whose_rows_are_shared_among_threads(batch):
+    rng = np.random.default_rng(batch)
+    w, xs = rng.normal(size=(211, 211)).astype("f") / 16, rng.normal(size=(3, batch, 211)).astype("f")
+
+    def cell(w, h, x):
+        new = jnp.tanh(h @ w + x)
+        return new, (h, new)
+
+    _, (before, after) = lisse.jit(lambda w, xs: lax.scan(lambda h, x: cell(w, h, x), xs[0], xs))(w, xs)
+    states = [xs[0]]
+    for x in xs:
+        states.append(np.tanh(states[-1] @ w + x))
+    np.testing.assert_allclose(before, states[:-1], atol=1e-5)
+    np.testing.assert_allclose(after, states[1:], atol=1e-5)

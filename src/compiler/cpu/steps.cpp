@@ -12,6 +12,7 @@
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/schedule.h"
 #include "compiler/cpu/tuning.h"
+#include "runtime/thread_pool.h"
 
 namespace lisse::cpu {
 namespace {
@@ -119,13 +120,23 @@ struct LoopSchedule {
 };
 constexpr LoopSchedule kLoopSchedules[] = {{}, {1, true}, {4}, {16}};
 
+// Three tasks would leave one of two threads idle half the time, so a few tasks become one for each thread.
+void share_rows_evenly(TaskGrid& grid) {
+  constexpr int64_t kFewTasksEach = 4;
+  const int64_t tasks = grid.tasks(), threads = thread_count();
+  if (tasks != grid.blocks_per_period() || tasks <= threads || tasks > kFewTasksEach * threads) return;
+  grid.rows_per_task = ceil_divide(grid.period, threads);
+}
+
 std::unique_ptr<Step> make_loops(const LoopLaunch& loops, const Code& code, bool parallel,
                                  const LoopSchedule& schedule) {
   TaskGrid grid = loops.grid;
   const auto is_part = [](const ExprNode& node) { return node.kind == ExprKind::kPart; };
   // Tasks that write partial results decide how a sum is grouped.
-  if (std::none_of(loops.kernel.exprs.begin(), loops.kernel.exprs.end(), is_part))
+  if (std::none_of(loops.kernel.exprs.begin(), loops.kernel.exprs.end(), is_part)) {
     grid.rows_per_task *= schedule.task_scale;
+    if (parallel) share_rows_evenly(grid);
+  }
   return loop_step({code, loops.kernel.parameters()}, grid, scratch_bytes(loops.kernel, grid.columns_per_task),
                    parallel != schedule.flips_threading);
 }
