@@ -109,8 +109,12 @@ void bind_loader(Scope& m) {
         });
   Scope order(type);
   order.def("batches", "(self) -> int", "Those in an epoch.", [](const BatchOrder& self) { return self.batches(); });
-  order.def("rows", "(self, position: int) -> tuple[int, ...]", "The examples of a batch.",
-            [](const BatchOrder& self, int64_t position) { return self.rows(position); });
+  order.def("with_sharding", "(self, sharding: Any) -> BatchOrder", "The same order, with batches so spread.",
+            [](const BatchOrder& self, const std::optional<Sharding>& to) { return self.with_sharding(to); });
+  order.def("own_rows", "(self, position: int) -> tuple[int, ...]", "This process's examples of a batch.",
+            [](const BatchOrder& self, int64_t position) { return self.own_rows(position); });
+  order.def("spread", "(self, position: int, own: ArrayLike) -> Array", "An array of the whole batch.",
+            [](const BatchOrder& self, int64_t position, const ArrayLike& own) { return self.spread(position, own); });
   m.def("count_examples", "(arrays: Sequence[Any], paths: Sequence[str]) -> int", "The length of their first axes.",
         [](const std::vector<ArrayType>& types, const std::vector<std::string>& paths) {
           return detail::count_examples(types, [&](size_t leaf) { return paths.at(leaf); });

@@ -105,10 +105,22 @@ from lisse._sharding.arrays import (
     device_put,
     filter_shard,
     make_array_from_callback,
+    make_array_from_process_local_data,
     make_array_from_single_device_arrays,
 )
 from lisse._sharding.manual import pmap, shard_map
-from lisse._sharding.mesh import Device, device_count, devices, local_device_count, local_devices, make_mesh, set_mesh
+from lisse._sharding.mesh import (
+    Device,
+    device_count,
+    devices,
+    local_device_count,
+    local_devices,
+    make_mesh,
+    process_count,
+    process_index,
+    process_indices,
+    set_mesh,
+)
 from lisse._sharding.shardings import NamedSharding
 from lisse._sharding.shardings import PartitionSpec as P
 from lisse._stats import Stats, stats
@@ -216,6 +228,7 @@ __all__ = [
     "local_device_count",
     "local_devices",
     "make_array_from_callback",
+    "make_array_from_process_local_data",
     "make_array_from_single_device_arrays",
     "make_graph",
     "make_mesh",
@@ -228,6 +241,9 @@ __all__ = [
     "optim",
     "partition",
     "pmap",
+    "process_count",
+    "process_index",
+    "process_indices",
     "profile",
     "pure_callback",
     "random",

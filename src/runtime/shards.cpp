@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "base/fork.h"
 #include "base/format.h"
@@ -100,6 +101,15 @@ Buffer Shards::assemble() const {
     });
   }
   return whole;
+}
+
+Ints held_starts(const Sharding& sharding, const Shape& shape, size_t axis) {
+  std::set<int64_t> starts;
+  for (const int64_t position : addressable_positions(sharding.mesh())) {
+    starts.insert(sharding.shard_start(shape, position)[axis]);
+  }
+  if (starts.empty()) throw ValueError(fmt::format("this process has no device of {}", to_string(sharding.mesh())));
+  return {starts.begin(), starts.end()};
 }
 
 }  // namespace lisse

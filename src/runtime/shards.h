@@ -34,4 +34,7 @@ class Shards {
   mutable Buffer whole_;
 };
 
+// Where this process's different parts of an array begin along one axis, in order. Throws ValueError if it has none.
+Ints held_starts(const Sharding& sharding, const Shape& shape, size_t axis);
+
 }  // namespace lisse

@@ -7,6 +7,8 @@
 
 #include "base/format.h"
 #include "ir/stored.h"
+#include "lisse/multihost.h"
+#include "runtime/shards.h"
 
 namespace lisse::detail {
 namespace {
@@ -36,6 +38,11 @@ uint64_t permuted(uint64_t index, uint64_t count, uint64_t key) {
   return index;
 }
 
+// Of the axis that counts the examples.
+Sharding first_axis(const Sharding& sharding) {
+  return {sharding.mesh(), {sharding.spec().empty() ? kWhole : sharding.spec()[0]}};
+}
+
 }  // namespace
 
 BatchOrder::BatchOrder(int64_t count, const train::LoaderOptions& options) : count_(count), options_(options) {
@@ -49,15 +56,47 @@ BatchOrder::BatchOrder(int64_t count, const train::LoaderOptions& options) : cou
   }
 }
 
+int64_t BatchOrder::size_of(int64_t position) const {
+  return std::min(options_.batch_size, count_ - position % batches_ * options_.batch_size);
+}
+
 Ints BatchOrder::rows(int64_t position) const {
   if (position < 0) throw ValueError(fmt::format("a Loader has no position {}", position));
   const uint64_t key = mix(mix(options_.seed) ^ (position / batches_));
   const int64_t first = position % batches_ * options_.batch_size;
-  Ints rows(std::min(options_.batch_size, count_ - first), 0);
+  Ints rows(size_of(position), 0);
   for (size_t i = 0; i < rows.size(); ++i) {
     rows[i] = static_cast<int64_t>(options_.shuffle ? permuted(first + i, count_, key) : first + i);
   }
   return rows;
+}
+
+BatchOrder BatchOrder::with_sharding(std::optional<Sharding> sharding) const {
+  BatchOrder order = *this;
+  order.options_.sharding = std::move(sharding);
+  return order;
+}
+
+Ints BatchOrder::own_rows(int64_t position) const {
+  Ints all = rows(position), own;
+  if (!options_.sharding) return all;
+  const Sharding sharding = first_axis(*options_.sharding);
+  const Shape shape{size_of(position)};
+  const int64_t each = sharding.shard_shape(shape)[0].value();
+  for (const int64_t start : held_starts(sharding, shape, 0)) {
+    for (int64_t i = start; i < start + each; ++i) own.push_back(all[i]);
+  }
+  return own;
+}
+
+Array BatchOrder::spread(int64_t position, const Array& own) const {
+  if (!options_.sharding || own.ndim() == 0) return own;
+  Shape shape = own.shape();
+  shape[0] = size_of(position);
+  // Labels have fewer axes than the inputs beside them.
+  PartitionSpec spec = options_.sharding->spec();
+  spec.resize(std::min(spec.size(), shape.size()));
+  return make_array_from_process_local_data({options_.sharding->mesh(), spec}, own, shape);
 }
 
 std::string BatchOrder::describe() const {

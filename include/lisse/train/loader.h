@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "lisse/mesh.h"
 #include "lisse/tree.h"
 
 namespace lisse::train {
@@ -18,6 +19,8 @@ struct LoaderOptions {
   int64_t seed = 0;
   std::optional<bool> drop_last{};  // whether an epoch's last batch is left out if it is short; by default, `shuffle`
   bool prefetch = true;             // makes the next batch on another thread
+  // Of each array of a batch. Every process then reads only the examples that its own devices hold.
+  std::optional<Sharding> sharding{};
 };
 
 }  // namespace lisse::train
@@ -33,7 +36,16 @@ class BatchOrder {
   Ints rows(int64_t position) const;
   std::string describe() const;
 
+  const train::LoaderOptions& options() const { return options_; }
+  BatchOrder with_sharding(std::optional<Sharding> sharding) const;
+  // Those of the rows that this process's devices hold.
+  Ints own_rows(int64_t position) const;
+  // An array of the whole batch, from that of own_rows.
+  Array spread(int64_t position, const Array& own) const;
+
  private:
+  int64_t size_of(int64_t position) const;
+
   int64_t count_, batches_ = 0;
   train::LoaderOptions options_;
 };
@@ -68,13 +80,17 @@ class Loader {
 
   // From a function that makes the batch of some of `count` examples. It is called on one thread at a time.
   Loader(int64_t count, std::function<Batch(const Ints& rows)> fetch, const LoaderOptions& options, Caller = {})
-      : order_(count, options),
-        batches_([order = order_, fetch = std::move(fetch)](int64_t at) { return std::any(fetch(order.rows(at))); },
-                 options.prefetch) {}
+      : order_(count, options), fetch_(std::move(fetch)), batches_(prefetcher()) {}
 
   int64_t size() const { return order_.batches(); }  // the batches in an epoch
   int64_t position() const { return position_; }     // the batches given so far
   void seek(int64_t position) { position_ = position; }
+
+  const std::optional<Sharding>& sharding() const { return order_.options().sharding; }
+  void set_sharding(std::optional<Sharding> sharding) {
+    order_ = order_.with_sharding(std::move(sharding));
+    batches_ = prefetcher();
+  }
 
   Batch batch(int64_t position, Caller = {}) { return std::any_cast<Batch>(batches_(position)); }
   Batch next(Caller = {}) {
@@ -101,7 +117,19 @@ class Loader {
     };
   }
 
+  detail::Prefetcher prefetcher() const {
+    const auto make = [order = order_, fetch = fetch_](int64_t position) {
+      Batch own = fetch(order.own_rows(position));
+      if (!order.options().sharding) return std::any(std::move(own));
+      Arrays leaves = tree::leaves(own);
+      for (Array& leaf : leaves) leaf = order.spread(position, leaf);
+      return std::any(Batch(detail::with_leaves(own, leaves)));
+    };
+    return {make, order_.options().prefetch};
+  }
+
   detail::BatchOrder order_;
+  std::function<Batch(const Ints&)> fetch_;
   detail::Prefetcher batches_;
   int64_t position_ = 0;
 };

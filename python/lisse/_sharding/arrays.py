@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lisse import _core
-from lisse._core import Array, PyTreeDef
+from lisse._core import Array, PyTreeDef, multihost
 from lisse._core import sharding as core
 from lisse._sharding.mesh import Device
 from lisse._sharding.shardings import Index, Sharding, from_handle, index_of, to_handle
@@ -103,6 +103,22 @@ def make_array_from_single_device_arrays(shape: Sequence[int], sharding: Shardin
     return make_array_from_callback(
         shape, sharding, lambda index: next(parts[device] for device in indices if indices[device] == index)
     )
+
+
+def make_array_from_process_local_data(sharding: PyTree, local_data: PyTree, global_shape: PyTree = None) -> PyTree:
+    """Arrays of which each process gives what its own devices hold: along each axis, their parts end to end.
+
+    It sends nothing, so processes that hold the same part must give the same data.
+
+    Args:
+        sharding: one sharding, or a prefix of the tree `local_data`.
+        global_shape: the shape of each result, if given. An axis of the data may then be whole instead.
+    """
+    arrays, structure = _core.flatten_arrays(local_data, "the local data")
+    shardings = for_each_leaf(sharding, structure, "the shardings of make_array_from_process_local_data")
+    shapes = [None] * len(arrays) if global_shape is None else structure.flatten_up_to(global_shape)
+    parts = zip(shardings, arrays, shapes, strict=True)
+    return structure.unflatten([multihost.from_local_data(to_handle(to), x, shape) for to, x, shape in parts])
 
 
 class Constrained:

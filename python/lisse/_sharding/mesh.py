@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from lisse import _core
+from lisse._core import multihost
 from lisse._core import sharding as core
 
 
@@ -21,6 +22,11 @@ class Device:
     id: int
     platform: ClassVar[str] = "cpu"
     device_kind: ClassVar[str] = "cpu"
+
+    @property
+    def process_index(self) -> int:
+        """That of the process that holds it."""
+        return multihost.process_of(self.id)
 
     def __repr__(self) -> str:
         return f"CpuDevice(id={self.id})"
@@ -37,9 +43,28 @@ def devices(backend: str | None = None) -> list[Device]:
     return [Device(number) for number in core.devices()]
 
 
-def local_devices(*, backend: str | None = None) -> list[Device]:
-    """The devices of this process. An array that has no sharding is on the first."""
+def process_index(backend: str | None = None) -> int:
+    """This process's number in its job: its rank under `mpirun` or `srun`, and otherwise 0."""
+    return multihost.process_index()
+
+
+def process_count(backend: str | None = None) -> int:
+    """The number of processes in the job."""
+    return multihost.process_count()
+
+
+def process_indices(backend: str | None = None) -> list[int]:
+    """The number of each process."""
+    return list(range(process_count()))
+
+
+def local_devices(process_index: int | None = None, backend: str | None = None) -> list[Device]:
+    """The devices of one process, by default this one. An array that has no sharding is on the first."""
     _require_cpu(backend)
+    if process_index is not None:
+        if not 0 <= process_index < process_count():
+            _core.fail("ValueError", f"there is no process {process_index}, among {process_count()}")
+        return [device for device in devices(backend) if device.process_index == process_index]
     return [Device(number) for number in core.local_devices()]
 
 

@@ -12,6 +12,7 @@ from lisse import _core, tree, tree_util
 from lisse._core import Array
 from lisse._core import train as core
 from lisse._models.filters import is_array
+from lisse._sharding.shardings import Sharding, from_handle, to_handle
 from lisse.typing import PyTree
 
 Fetch = Callable[[Sequence[int]], PyTree]
@@ -44,8 +45,9 @@ def _source(data: Any, count: int | None) -> tuple[Fetch, int]:
     return functools.partial(_rows_of_arrays, data), core.count_examples([leaf for _, leaf in found], paths)
 
 
-def _make_batch(fetch: Fetch, rows: Sequence[int]) -> PyTree:
-    return tree.map(lambda x: _core.to_array(x) if is_array(x) else x, fetch(rows))
+def _make_batch(fetch: Fetch, order: core.BatchOrder, position: int) -> PyTree:
+    own = fetch(order.own_rows(position))
+    return tree.map(lambda x: order.spread(position, _core.to_array(x)) if is_array(x) else x, own)
 
 
 class Loader:
@@ -61,6 +63,8 @@ class Loader:
         drop_last: whether an epoch's last batch is left out if it is short. By default it is if `shuffle` is set.
         prefetch: makes the next batch on another thread.
         count: the number of examples, if `data` is a function.
+        sharding: that of each array of a batch. Every process then reads only the examples that its own devices hold,
+            and `batch_size` counts those of all.
     """
 
     def __init__(
@@ -73,6 +77,7 @@ class Loader:
         drop_last: bool | None = None,
         prefetch: bool = True,
         count: int | None = None,
+        sharding: Sharding | None = None,
     ) -> None:
         self.position = 0
         self._fetch, count = _source(data, count)
@@ -80,15 +85,29 @@ class Loader:
         self._worker = ThreadPoolExecutor(1, "lisse-loader") if prefetch else None
         self._process = os.getpid()
         self._ahead: dict[int, Future[PyTree]] = {}
+        self.sharding = sharding
+
+    @property
+    def sharding(self) -> Sharding | None:
+        """That of each array of a batch. It may be set."""
+        return self._sharding
+
+    @sharding.setter
+    def sharding(self, sharding: Sharding | None) -> None:
+        handle = None if sharding is None else to_handle(sharding)
+        self._order = self._order.with_sharding(handle)
+        self._sharding = None if handle is None else from_handle(handle)
+        wait(self._ahead.values())
+        self._ahead = {}
 
     def batch(self, position: int) -> PyTree:
         """The batch at a position, which counts on through all epochs."""
         if self._worker is None or self._process != os.getpid():  # a forked child has no worker
-            return _make_batch(self._fetch, self._order.rows(position))
+            return _make_batch(self._fetch, self._order, position)
         ahead, self._ahead = self._ahead, {}
         wait(ahead.values())
-        batch = ahead[position].result() if position in ahead else _make_batch(self._fetch, self._order.rows(position))
-        self._ahead[position + 1] = self._worker.submit(_make_batch, self._fetch, self._order.rows(position + 1))
+        batch = ahead[position].result() if position in ahead else _make_batch(self._fetch, self._order, position)
+        self._ahead[position + 1] = self._worker.submit(_make_batch, self._fetch, self._order, position + 1)
         return batch
 
     def __next__(self) -> PyTree:
