@@ -55,6 +55,7 @@ LAYERS = {
     "io": ["io", "save"],
     "onnx": ["onnx"],
     "train": ["train"],
+    "models": ["models"],
     "debug": ["explain", "profile"],
     "util": ["test_util", "tree_util"],
 }
