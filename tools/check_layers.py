@@ -58,6 +58,7 @@ LAYERS = {
     "models": ["models"],
     "debug": ["explain", "profile"],
     "util": ["test_util", "tree_util"],
+    "export": ["export"],
 }
 ORDER = list(LAYERS)
 OWNER = {header: folder for folder, headers in LAYERS.items() for header in headers}

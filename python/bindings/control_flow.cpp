@@ -2,6 +2,7 @@
 #include "lisse/control_flow.h"
 
 #include "bind.h"
+#include "sizes.h"
 
 namespace lisse::python {
 namespace {
@@ -55,7 +56,7 @@ const Registration registration("flat", [](Scope& m) {
         "(body: Callable[[list[Array]], list[Array]], init: list[Array], xs: list[Array], length: int | None, "
         "reverse: bool, carry_path: Callable[[int], str], xs_path: Callable[[int], str]) -> list[Array]",
         "The last carry, and then the stacked results.",
-        [](nb::handle body, const Arrays& init, const Arrays& xs, std::optional<Dim> length, bool reverse,
+        [](nb::handle body, const Arrays& init, const Arrays& xs, std::optional<Size> length, bool reverse,
            nb::handle carry_path, nb::handle xs_path) {
           return flat::scan(on_arrays(body), init, xs, {length, reverse}, paths(carry_path), paths(xs_path));
         });

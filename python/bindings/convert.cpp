@@ -7,6 +7,8 @@
 #include "ir/stored.h"
 #include "lisse/lax.h"
 #include "lisse/operators.h"
+#include "primitives/sizes.h"
+#include "sizes.h"
 
 namespace lisse::python {
 namespace {
@@ -77,7 +79,8 @@ class NestedSequence {
       for (const nb::handle item : to_tuple(object)) collect(item, axis + 1);
       return;
     }
-    items_.push_back(as_array(object) != nullptr || is_number(object) ? nb::borrow(object) : read_with_numpy(object));
+    const bool is_ours = as_array(object) != nullptr || as_symbolic(object) != nullptr;
+    items_.push_back(is_ours || is_number(object) ? nb::borrow(object) : read_with_numpy(object));
     const Shape shape = is_number(object) ? Shape() : to_array_type(items_.back()).shape;
     if (shape != shape_from(axis)) refuse(axis, fmt::format("shape {}", shape));
   }
@@ -142,7 +145,8 @@ bool is_number(nb::handle object) {
 }
 
 bool is_array_like(nb::handle object) {
-  return as_array(object) != nullptr || is_number(object) || (is_numpy(object) && numpy_dtype(object));
+  return as_array(object) != nullptr || is_number(object) || (is_numpy(object) && numpy_dtype(object)) ||
+         as_symbolic(object) != nullptr;
 }
 
 Array to_array(nb::handle object, std::optional<DType> dtype) {
@@ -153,6 +157,7 @@ Array to_array(nb::handle object, std::optional<DType> dtype) {
     return Array::scalar(number, dtype ? ElementType{*dtype} : number.element());
   }
   if (is_list_or_tuple(object)) return NestedSequence(object).to_array(dtype);
+  if (const Dim* size = as_symbolic(object)) return to_array(wrap(size_operand(*size)), dtype);
   return copy_numpy(read_with_numpy(object), dtype);
 }
 
@@ -168,6 +173,7 @@ ArrayType to_array_type(nb::handle object) {
     return {element.dtype, {}, element.weak};
   }
   if (is_list_or_tuple(object)) return NestedSequence(object).type({});
+  if (as_symbolic(object) != nullptr) return {default_int(), {}, true};
   if (!is_numpy(object) && nb::hasattr(object, "shape") && nb::hasattr(object, "dtype")) {
     return {to_dtype(object.attr("dtype")), to_shape(object.attr("shape")),
             to_bool(nb::getattr(object, "weak_type", Py_False))};
@@ -184,6 +190,7 @@ Arrays to_arrays(nb::handle object) {
 
 Scalar to_scalar(nb::handle object) {
   if (is_number(object)) return read_number(object);
+  if (const Dim* size = as_symbolic(object)) return size->value();
   if (!is_array_like(object) || to_array_type(object).ndim() != 0) throw WrongType("a number", object);
   const Array* array = as_array(object);
   return array != nullptr ? array->item() : copy_numpy(object, numpy_dtype(object)).item();
@@ -231,6 +238,15 @@ Ints to_ints(nb::handle object) {
 }
 
 Shape to_shape(nb::handle object) {
+  if (const Dim* size = as_symbolic(object)) return {*size};
+  if (is_list_or_tuple(object)) {
+    Shape shape;
+    for (const nb::handle item : to_tuple(object)) {
+      if (item.is_none()) throw WrongType("an integer or a sequence of integers", object);
+      shape.push_back(to_size(item));
+    }
+    return shape;
+  }
   const Ints sizes = to_ints(object);
   return {sizes.begin(), sizes.end()};
 }
@@ -250,7 +266,7 @@ nb::object to_python(const Scalar& number) {
   return checked(PyComplex_FromDoubles(number.real(), number.imag()));
 }
 
-nb::object to_python(Dim size) { return nb::int_(size.value()); }
+nb::object to_python(Dim size) { return size.is_static() ? nb::int_(size.value()) : nb::cast(size); }
 nb::object to_python(const Shape& shape) { return make_tuple_of(shape, to_python); }
 
 nb::object to_python(const Ints& values) {

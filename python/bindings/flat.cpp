@@ -4,6 +4,7 @@
 #include "lisse/collectives.h"
 #include "lisse/jacobians.h"
 #include "lisse/tree_util.h"
+#include "sizes.h"
 
 namespace lisse::python {
 
@@ -31,7 +32,8 @@ struct LinearMap {
 };
 
 Arrays vmap(const flat::Function& f, const Arrays& arguments, std::vector<flat::MappedAxis> in_axes,
-            nb::handle out_axes, std::optional<Dim> axis_size, nb::handle argument_name, const std::string& axis_name) {
+            nb::handle out_axes, std::optional<Size> axis_size, nb::handle argument_name,
+            const std::string& axis_name) {
   return flat::vmap(f, arguments,
                     {.in_axes = std::move(in_axes),
                      .out_axes = [&] { return Caster<std::vector<flat::MappedAxis>>::load(out_axes()); },

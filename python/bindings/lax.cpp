@@ -3,9 +3,11 @@
 
 #include "base/axes.h"
 #include "base/format.h"
+#include "base/symbolic.h"
 #include "bind.h"
 #include "lisse/operators.h"
 #include "lisse/shorthand.h"
+#include "sizes.h"
 
 namespace lisse::python {
 
@@ -124,7 +126,8 @@ void bind_creation(Scope& m) {
           const ArrayType type = to_array_type(x);
           return lax::broadcast(cast(value, dtype ? ElementType{*dtype} : type.element()), shape.value_or(type.shape));
         });
-  m.def("iota", "(dtype: DTypeLike, size: int) -> Array", "0, 1, ..., size - 1.", lax::iota);
+  m.def("iota", "(dtype: DTypeLike, size: int) -> Array", "0, 1, ..., size - 1.",
+        [](DType dtype, Size size) { return lax::iota(dtype, size); });
   m.def("broadcasted_iota", "(dtype: DTypeLike, shape: Shape, dimension: int) -> Array",
         "Each element's position along one axis.", lax::broadcasted_iota);
 }
@@ -158,17 +161,16 @@ void bind_movement(Scope& m) {
         [](const ArrayLike& x, const Shape& starts, const Shape& limits, const std::optional<Ints>& strides) {
           return lax::slice(x, starts, limits, strides.value_or(Ints()));
         });
-  m.def(
-      "slice_in_dim",
-      "(operand: ArrayLike, start_index: int | None, limit_index: int | None, stride: int = 1, axis: int = 0) "
-      "-> Array",
-      "slice along one axis. Negative bounds count from the end.",
-      [](const ArrayLike& x, std::optional<int64_t> start, std::optional<int64_t> limit, int64_t stride, int64_t axis) {
-        axis = normalize_axis(axis, x.type(), "slice_in_dim");
-        const Dim size = x.dim(axis);
-        const auto bound = [&](int64_t index) { return index < 0 ? size + index : Dim(index); };
-        return lax::slice_in_dim(x, bound(start.value_or(0)), limit ? bound(*limit) : size, stride, axis);
-      });
+  m.def("slice_in_dim",
+        "(operand: ArrayLike, start_index: int | None, limit_index: int | None, stride: int = 1, axis: int = 0) "
+        "-> Array",
+        "slice along one axis. Negative bounds count from the end.",
+        [](const ArrayLike& x, std::optional<Size> start, std::optional<Size> limit, int64_t stride, int64_t axis) {
+          axis = normalize_axis(axis, x.type(), "slice_in_dim");
+          const Dim size = x.dim(axis);
+          const auto bound = [&](Dim index) { return is_at_least(index, 0) == false ? size + index : index; };
+          return lax::slice_in_dim(x, start ? bound(*start) : 0, limit ? bound(*limit) : size, stride, axis);
+        });
   m.def("rev", "(operand: ArrayLike, dimensions: Sequence[int]) -> Array", "Reverses along some axes.", lax::rev);
   m.def("pad",
         "(operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[tuple[int, int, int]]) -> Array",
@@ -182,7 +184,9 @@ void bind_movement(Scope& m) {
         "(operand: ArrayLike, update: ArrayLike, start_indices: Array | Sequence[ArrayLike]) -> Array",
         "The operand with one window replaced. The starts are clamped as in dynamic_slice.", lax::dynamic_update_slice);
   m.def("dynamic_slice_in_dim", "(operand: ArrayLike, start_index: ArrayLike, slice_size: int, axis: int = 0) -> Array",
-        "dynamic_slice along one axis.", lax::dynamic_slice_in_dim);
+        "dynamic_slice along one axis.", [](const ArrayLike& x, const ArrayLike& start, Size size, int64_t axis) {
+          return lax::dynamic_slice_in_dim(x, start, size, axis);
+        });
   m.def("dynamic_index_in_dim", "(operand: ArrayLike, index: ArrayLike, axis: int = 0, keepdims: bool = True) -> Array",
         "One position along an axis, clamped.", lax::dynamic_index_in_dim);
   m.def("dynamic_update_slice_in_dim",

@@ -3,6 +3,7 @@
 
 #include "base/format.h"
 #include "numpy_arguments.h"
+#include "sizes.h"
 
 namespace lisse::python {
 namespace {
@@ -98,7 +99,10 @@ void bind_along_axes(Scope& m) {
         "(x - mean) / sqrt(variance + epsilon). Either algorithm takes the variance about the mean, in two passes.",
         standardize);
   m.def("one_hot", "(x: ArrayLike, num_classes: int, *, dtype: DTypeLike | None = None, axis: int = -1) -> Array",
-        "Adds an axis that is 1 at position x and 0 elsewhere. An x out of range gives only zeros.", nn::one_hot);
+        "Adds an axis that is 1 at position x and 0 elsewhere. An x out of range gives only zeros.",
+        [](const ArrayLike& x, Size classes, OptionalDType dtype, int64_t axis) {
+          return nn::one_hot(x, classes, dtype, axis);
+        });
   m.def("dot_product_attention",
         "(query: ArrayLike, key: ArrayLike, value: ArrayLike, bias: ArrayLike | None = None, "
         "mask: ArrayLike | None = None, *, scale: ArrayLike | None = None, is_causal: bool = False, "

@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "ir/concrete.h"
 #include "numpy_arguments.h"
+#include "sizes.h"
 
 namespace lisse::python {
 namespace {
@@ -16,6 +17,11 @@ std::optional<int64_t> slice_part(PyObject* part) {
     concrete_value(*array, "a slice's bound", "lax.dynamic_slice and lax.dynamic_update_slice take a traced start");
   }
   return std::clamp<int64_t>(PyLong_Check(part) ? PyNumber_AsSsize_t(part, nullptr) : to_int(part), -kFar, kFar);
+}
+
+std::optional<Dim> slice_bound(PyObject* bound) {
+  if (const Dim* size = as_symbolic(bound)) return *size;
+  return slice_part(bound);
 }
 
 Indexer to_indexer(nb::handle index) {
@@ -204,13 +210,13 @@ Subscript Caster<Subscript>::load(nb::handle object) {
   if (item == Py_Ellipsis) return ellipsis;
   if (PySlice_Check(item)) {
     const auto* slice = reinterpret_cast<PySliceObject*>(item);
-    return Slice{slice_part(slice->start), slice_part(slice->stop), slice_part(slice->step).value_or(1)};
+    return Slice{slice_bound(slice->start), slice_bound(slice->stop), slice_part(slice->step).value_or(1)};
   }
   if (PyLong_Check(item) && !PyBool_Check(item)) return PyNumber_AsSsize_t(item, nullptr);
   if (PyUnicode_Check(item)) throw WrongType("an integer, a slice, an array, None or ... as an index", object);
   if (!is_array_like(object) && PyIndex_Check(item) != 0) return to_int(object);
   const Array array = to_array(object);
-  if (array.ndim() == 0 && is_integer(array.dtype())) return to_int(object);
+  if (array.ndim() == 0 && is_integer(array.dtype()) && !array.is_tracer()) return to_int(object);
   return array.size() == 0 && !is_numpy(object) ? astype(array, default_int()) : array;
 }
 

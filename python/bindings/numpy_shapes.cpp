@@ -1,6 +1,10 @@
 // The functions of lisse.numpy that make, rearrange, join and split arrays.
 #include "base/format.h"
+#include "base/symbolic.h"
+#include "lisse/lax.h"
 #include "numpy_arguments.h"
+#include "primitives/sizes.h"
+#include "sizes.h"
 
 namespace lisse::python {
 
@@ -87,12 +91,16 @@ void bind_creation(Scope& m) {
         "(N: int, M: int | None = None, k: ArrayLike = 0, dtype: DTypeLike | None = None, *, device: None = None) -> "
         "Array",
         "A matrix with ones on diagonal k.",
-        [](Dim rows, std::optional<Dim> columns, const ArrayLike& k, OptionalDType dtype, OnlyNone) {
+        [](Size rows, std::optional<Size> columns, const ArrayLike& k, OptionalDType dtype, OnlyNone) {
           return eye(rows, columns, k, dtype);
         });
-  m.def("identity", "(n: int, dtype: DTypeLike | None = None) -> Array", "The identity matrix.", identity);
+  m.def("identity", "(n: int, dtype: DTypeLike | None = None) -> Array", "The identity matrix.",
+        [](Size size, OptionalDType dtype) { return identity(size, dtype); });
   m.def("tri", "(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None) -> Array",
-        "A matrix with ones on and below diagonal k.", tri);
+        "A matrix with ones on and below diagonal k.",
+        [](Size rows, std::optional<Size> columns, int64_t k, OptionalDType dtype) {
+          return tri(rows, columns, k, dtype);
+        });
   m.def("tril", "(m: ArrayLike, k: int = 0) -> Array", "Zeroes the elements above diagonal k.", tril);
   m.def("triu", "(m: ArrayLike, k: int = 0) -> Array", "Zeroes the elements below diagonal k.", triu);
   m.def("diag", "(v: ArrayLike, k: int = 0) -> Array", "A vector as a diagonal matrix, or a matrix's diagonal.", diag);
@@ -109,14 +117,25 @@ nb::object linspace_and_step(const ArrayLike& start, const ArrayLike& stop, int6
   return nb::make_tuple(values, wrap((stop - start) / (steps > 0 ? static_cast<double>(steps) : NAN)));
 }
 
+Array range_of(nb::handle start, nb::handle stop, const std::optional<Scalar>& step, OptionalDType dtype, OnlyNone) {
+  const nb::int_ zero(0);
+  if (stop.is_none()) stop = std::exchange(start, zero);
+  if (as_symbolic(start) == nullptr && as_symbolic(stop) == nullptr)
+    return arange(to_scalar(start), to_scalar(stop), step.value_or(1), dtype);
+  if (step && (step->kind() != Scalar::Kind::kInt || !step->is_nonzero()))
+    throw ValueError(fmt::format("arange cannot count over a symbolic size in steps of {}", *step));
+  const int64_t stride = step ? step->to_int64() : 1;
+  const Dim first = to_size(start), count = 0 - floor_div(first - to_size(stop), stride);
+  const Array steps = lax::iota(default_int(), is_at_least(count, 0) == false ? 0 : count);
+  return astype(first == 0 && stride == 1 ? steps : steps * stride + size_operand(first),
+                dtype.value_or(default_int()));
+}
+
 void bind_ranges(Scope& m) {
-  m.def(
-      "arange",
-      "(start: ArrayLike, stop: ArrayLike | None = None, step: ArrayLike | None = None, "
-      "dtype: DTypeLike | None = None, *, device: None = None) -> Array",
-      "Values `step` apart, from `start` up to but not including `stop`. One argument is the stop.",
-      [](const Scalar& start, const std::optional<Scalar>& stop, const std::optional<Scalar>& step, OptionalDType dtype,
-         OnlyNone) { return arange(stop ? start : 0, stop.value_or(start), step.value_or(1), dtype); });
+  m.def("arange",
+        "(start: ArrayLike, stop: ArrayLike | None = None, step: ArrayLike | None = None, "
+        "dtype: DTypeLike | None = None, *, device: None = None) -> Array",
+        "Values `step` apart, from `start` up to but not including `stop`. One argument is the stop.", range_of);
   m.def("linspace",
         "(start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, retstep: bool = False, "
         "dtype: DTypeLike | None = None, axis: int = 0, *, device: None = None) -> Any",
@@ -143,7 +162,7 @@ void bind_ranges(Scope& m) {
         [](const Shape& shape, OptionalDType dtype, bool sparse) {
           if (!sparse) return wrap(indices(shape, dtype));
           Arrays ranges;
-          for (const Dim size : shape) ranges.push_back(arange(size.value(), dtype));
+          for (const Dim size : shape) ranges.push_back(lax::iota(dtype.value_or(default_int()), size));
           return to_tuple(meshgrid(ranges, {.cartesian = false, .sparse = true}));
         });
 }

@@ -2,12 +2,13 @@
 #include "lisse/ops.h"
 
 #include "numpy_arguments.h"
+#include "sizes.h"
 
 namespace lisse::python {
 namespace {
 
 template <auto Reduce>
-Array over_segments(const ArrayLike& data, const ArrayLike& ids, std::optional<Dim> count, Ignored /*sorted*/,
+Array over_segments(const ArrayLike& data, const ArrayLike& ids, std::optional<Size> count, Ignored /*sorted*/,
                     Ignored /*unique*/, Ignored /*bucket_size*/, OutOfBounds mode) {
   return Reduce(data, ids, count, mode);
 }

@@ -15,6 +15,10 @@ class ShapeError(Error, builtins.TypeError, builtins.ValueError):
     """Shapes or axes don't fit together."""
 
 
+class InconclusiveDimensionOperation(ShapeError):
+    """A comparison of symbolic sizes has no answer that holds for all their values."""
+
+
 class DTypeError(Error, builtins.TypeError, builtins.ValueError):
     """An operation doesn't take this dtype or this kind of object, or dtypes differ."""
 

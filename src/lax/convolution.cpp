@@ -25,9 +25,15 @@ Ints dilated(Ints sizes, const Ints& dilation) {
   return sizes;
 }
 
-Pads resolve(const WindowPadding& padding, const Ints& sizes, const Ints& window, const Ints& strides) {
+Pads resolve(const WindowPadding& padding, const Shape& sizes, const Ints& window, const Ints& strides) {
   const auto* pads = std::get_if<Pads>(&padding);
-  if (pads == nullptr) return padtype_to_pads(sizes, window, strides, std::get<PaddingType>(padding));
+  if (pads == nullptr) {
+    const PaddingType type = std::get<PaddingType>(padding);
+    if (type == PaddingType::kValid) return Pads(sizes.size());
+    Ints known;
+    for (size_t i = 0; i < sizes.size(); ++i) known.push_back(size_for_padding(sizes[i], strides[i]));
+    return padtype_to_pads(known, window, strides, type);
+  }
   if (pads->size() != sizes.size()) {
     throw ShapeError(
         fmt::format("padding needs a (low, high) pair for each of {} axes, but got {}", sizes.size(), pads->size()));
@@ -71,7 +77,7 @@ struct Pooling {
     const Ints strides = steps_or_ones(options.strides, x.ndim(), "the strides");
     const Ints base = steps_or_ones(options.base_dilation, x.ndim(), "the base dilation");
     const Ints dilation = steps_or_ones(options.window_dilation, x.ndim(), "the window dilation");
-    const Pads pads = resolve(options.padding, static_sizes(x.shape), dilated(window, dilation), strides);
+    const Pads pads = resolve(options.padding, x.shape, dilated(window, dilation), strides);
     for (int64_t axis = 0; axis < x.ndim(); ++axis) {
       padding.push_back({pads[axis].first, pads[axis].second, base[axis] - 1});
       windows.push_back({window[axis], strides[axis], dilation[axis]});
@@ -142,7 +148,7 @@ Array conv_general_dilated(const ArrayLike& lhs, const ArrayLike& rhs, const Con
         {.hint = "conv_transpose takes SAME and VALID"});
   }
   for (const auto& [low, high] :
-       resolve(options.padding, spatial_sizes(lhs, axes.lhs),
+       resolve(options.padding, pick(lhs.shape(), {axes.lhs.begin() + 2, axes.lhs.end()}),
                dilated(spatial_sizes(rhs, axes.rhs), geometry.kernel_dilation), geometry.strides)) {
     geometry.low.push_back(low);
     geometry.high.push_back(high);

@@ -6,6 +6,7 @@
 #include "jit/fused.h"
 #include "primitives/indexing.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 
 namespace lisse::lax {
 namespace {
@@ -63,7 +64,7 @@ class Placement {
 
   Arrays clipped(Arrays starts, const Shape& sizes) const {
     for (const int64_t axis : dimensions_.start_axes)
-      starts[axis] = clamp(0, starts[axis], (operand_.shape[axis] - sizes[axis]).value());
+      starts[axis] = clamp(0, starts[axis], size_operand(operand_.shape[axis] - sizes[axis]));
     return starts;
   }
 

@@ -18,8 +18,8 @@ Arrays starts_in_dim(const Array& x, const Array& start, int64_t axis) {
 
 Array index_in_dim(const ArrayLike& x, int64_t index, int64_t axis, bool keepdims) {
   axis = normalize_axis(axis, x.type(), "index_in_dim");
-  const int64_t size = x.dim(axis).value(), at = index < 0 ? index + size : index;
-  if (at < 0 || at >= size)
+  const Dim size = x.dim(axis), at = index < 0 ? size + index : Dim(index);
+  if (size.is_static() && (at.value() < 0 || at.value() >= size.value()))
     throw IndexError(fmt::format("index {} is out of range for axis {} of {}", index, axis, x.type()));
   const Array row = slice_in_dim(x, at, at + 1, 1, axis);
   return keepdims ? row : squeeze(row, {axis});

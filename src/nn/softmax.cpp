@@ -9,6 +9,7 @@
 #include "lisse/numpy/shapes.h"
 #include "lisse/operators.h"
 #include "numpy/formula.h"
+#include "primitives/sizes.h"
 
 namespace lisse::nn {
 namespace {
@@ -39,10 +40,7 @@ class Rows {
   // How many elements of each row of x take part, in x's dtype.
   Array count(const Array& x) const {
     if (is_masked()) return cast(sum(cast(mask_, {default_int()})), {x.dtype()});
-    const Shape extents = pick(x.shape(), axes_);
-    const Dim size = element_count(extents);
-    if (size.is_static()) return Array::scalar(size.value(), {x.dtype()});
-    return lax::reduce_sum(lax::full(extents, 1, x.dtype()), axis_range(0, static_cast<int64_t>(extents.size())));
+    return cast(size_operand(element_count(pick(x.shape(), axes_))), {x.dtype()});
   }
 
   // What to take from each row so that exp can't overflow. It cancels in the result, so it needs no derivative.

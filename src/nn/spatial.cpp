@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/symbolic.h"
 #include "lisse/numpy/reductions.h"
 #include "lisse/numpy/shapes.h"
 #include "lisse/random.h"
 #include "nn/layers.h"
 #include "numpy/formula.h"
+#include "primitives/sliding.h"
 
 namespace lisse::nn {
 namespace {
@@ -43,14 +45,18 @@ lax::WindowPadding for_each_axis(const Padding& padding, int64_t axes, std::stri
 }
 
 // The sizes of the last `axes` axes of x, which must follow one of channels.
-Ints spatial_sizes(const Array& x, int64_t axes, std::string_view layer) {
-  if (x.ndim() > axes) return static_sizes({x.shape().end() - axes, x.shape().end()});
+Shape spatial_sizes(const Array& x, int64_t axes, std::string_view layer) {
+  if (x.ndim() > axes) return {x.shape().end() - axes, x.shape().end()};
   throw ShapeError(fmt::format("{} needs an axis of channels and {} spatial axes, but got {}", layer, axes, x.type()));
 }
 
-lax::Pads explicit_pads(const lax::WindowPadding& padding, const Ints& sizes, const Ints& window, const Ints& stride) {
+lax::Pads explicit_pads(const lax::WindowPadding& padding, const Shape& sizes, const Ints& window, const Ints& stride) {
   const auto* rule = std::get_if<lax::PaddingType>(&padding);
-  return rule != nullptr ? lax::padtype_to_pads(sizes, window, stride, *rule) : std::get<lax::Pads>(padding);
+  if (rule == nullptr) return std::get<lax::Pads>(padding);
+  if (*rule == lax::PaddingType::kValid) return lax::Pads(sizes.size());
+  Ints known;
+  for (size_t i = 0; i < sizes.size(); ++i) known.push_back(size_for_padding(sizes[i], stride[i]));
+  return lax::padtype_to_pads(known, window, stride, *rule);
 }
 
 Ints dilated(Ints kernel, const Ints& dilation) {
@@ -148,7 +154,7 @@ Conv::Conv(int64_t num_spatial_dims, int64_t in_channels, int64_t out_channels, 
 }
 
 Array Conv::operator()(const ArrayLike& x) const {
-  const Ints sizes = spatial_sizes(x, num_spatial_dims, "Conv");
+  const Shape sizes = spatial_sizes(x, num_spatial_dims, "Conv");
   lax::ConvOptions options{.strides = stride, .rhs_dilation = dilation, .feature_group_count = groups};
   Array padded = x;
   if (padding_mode == PaddingMode::kZeros) {
@@ -206,7 +212,7 @@ Pool::Pool(Pooling operation, int64_t num_spatial_dims, const Sizes& kernel_size
       use_ceil(options.use_ceil) {}
 
 lax::WindowOptions Pool::windows(const ArrayLike& x) const {
-  const Ints sizes = spatial_sizes(x, num_spatial_dims, "Pool");
+  const Shape sizes = spatial_sizes(x, num_spatial_dims, "Pool");
   lax::Pads pads = explicit_pads(padding, sizes, kernel_size, stride);
   for (size_t i = 0; i < pads.size(); ++i) {
     auto& [before, after] = pads[i];
@@ -214,7 +220,9 @@ lax::WindowOptions Pool::windows(const ArrayLike& x) const {
       throw ValueError(
           fmt::format("Pool cannot pad by {} for a window of {}", std::max(before, after), kernel_size[i]));
     }
-    if (use_ceil) after += (stride[i] - (sizes[i] + before + after - kernel_size[i]) % stride[i]) % stride[i];
+    if (!use_ceil) continue;
+    const int64_t room = size_for_padding(sizes[i] + before + after - kernel_size[i], stride[i]);
+    after += (stride[i] - room % stride[i]) % stride[i];
   }
   const Ints others(x.ndim() - num_spatial_dims, 1);
   pads.insert(pads.begin(), others.size(), {0, 0});
@@ -231,8 +239,9 @@ Array Pool::operator()(const ArrayLike& x) const {
 }
 
 Array adaptive_pool(const Array& x, const Ints& target_shape, const std::function<Array(const Array&)>& reduce) {
-  const Ints sizes = spatial_sizes(x, static_cast<int64_t>(target_shape.size()), "AdaptivePool");
-  if (!std::ranges::equal(target_shape, sizes, [](int64_t runs, int64_t size) { return runs >= 1 && runs <= size; })) {
+  const Shape sizes = spatial_sizes(x, static_cast<int64_t>(target_shape.size()), "AdaptivePool");
+  const auto fits = [](int64_t runs, Dim size) { return runs >= 1 && is_at_least(size, runs) != false; };
+  if (!std::ranges::equal(target_shape, sizes, fits)) {
     throw ShapeError(fmt::format("AdaptivePool cannot shrink {} to a spatial shape of {}", x.type(), target_shape));
   }
   Array pooled = x;
@@ -240,12 +249,13 @@ Array adaptive_pool(const Array& x, const Ints& target_shape, const std::functio
   for (size_t i = 0; i < sizes.size(); ++i) {
     const auto axis = static_cast<int64_t>(x.ndim() - sizes.size() + i);
     const Array rows = moveaxis(pooled, axis, last);
-    const auto pool_runs = [&](int64_t start, int64_t count, int64_t length) {
+    const auto pool_runs = [&](Dim start, int64_t count, Dim length) {
       Shape shape = with_size(rows.shape(), last, count);
       shape.push_back(length);
       return reduce(lax::reshape(span_of(rows, last, start, start + count * length), shape));
     };
-    const int64_t length = sizes[i] / target_shape[i], longer = sizes[i] % target_shape[i];
+    const Dim length = floor_div(sizes[i], target_shape[i]);
+    const int64_t longer = floor_mod(sizes[i], target_shape[i]).value();
     pooled = pool_runs(longer * (length + 1), target_shape[i] - longer, length);
     if (longer > 0) pooled = lax::concatenate({pool_runs(0, longer, length + 1), pooled}, last);
     pooled = moveaxis(pooled, last, axis);

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/symbolic.h"
+#include "lisse/indexing.h"
 #include "lisse/numpy/elementwise.h"
 #include "lisse/numpy/shapes.h"
 #include "numpy/common.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -314,16 +317,21 @@ Array diagflat(const ArrayLike& x, int64_t k) { return diag(ravel(x), k); }
 Array diagonal(const ArrayLike& x, int64_t offset, int64_t axis1, int64_t axis2) {
   require_min_ndim(x, 2, "diagonal");
   const Axes plane = resolve_axes({axis1, axis2}, x.type(), "diagonal"), rest = other_axes(plane, x.ndim());
-  const int64_t rows = x.dim(plane[0]).value(), columns = x.dim(plane[1]).value();
+  const Dim rows = x.dim(plane[0]), columns = x.dim(plane[1]);
   offset = nearest_diagonal(offset, rows, columns);
   const int64_t row = std::max<int64_t>(-offset, 0), column = std::max<int64_t>(offset, 0);
-  const int64_t length = std::max<int64_t>(std::min(rows - row, columns - column), 0);
-  const int64_t first = length == 0 ? 0 : row * columns + column;
-  const int64_t limit = length == 0 ? 0 : first + (length - 1) * (columns + 1) + 1;
+  const Dim length = max_size(min_size(rows - row, columns - column), 0);
+  const Dim first = length == 0 ? 0 : row * columns + column;
   // In a flattened matrix, a diagonal is every (columns + 1)th element.
   return fuse(x, [&](const Array& x) {
     const Array flat = reshape(transpose(x, joined(rest, plane)), joined(pick(x.shape(), rest), {rows * columns}));
-    return lax::slice_in_dim(flat, first, limit, columns + 1, flat.ndim() - 1);
+    const int64_t last = flat.ndim() - 1;
+    if (rows.is_static() && columns.is_static()) {
+      const Dim limit = length == 0 ? 0 : first + (length - 1) * (columns + 1) + 1;
+      return lax::slice_in_dim(flat, first, limit, columns.value() + 1, last);
+    }
+    const Array places = positions(length) * size_operand(columns + 1) + size_operand(first);
+    return take(flat, places, last, {.mode = OutOfBounds::kPromiseInBounds});
   });
 }
 

@@ -9,6 +9,7 @@
 #include "numpy/common.h"
 #include "numpy/subscripts.h"
 #include "primitives/indexing.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -29,7 +30,7 @@ Array fill_value_for(const Array& x, const IndexOptions& options) {
   return filled({}, usual, x.type().element());
 }
 
-Array in_range(const Array& positions, Dim size) { return (positions >= 0) & (positions < size.value()); }
+Array in_range(const Array& positions, Dim size) { return (positions >= 0) & (positions < size_operand(size)); }
 
 // What reading gives when x has nothing to give: there is no element to clip or wrap to.
 Array read_nothing(const Array& x, const Shape& result, const Array& fill_value) {
@@ -140,9 +141,9 @@ Array scattered(const Array& x, const IndexPlan& plan, const Arrays& advanced_st
       const Array& given = *next_advanced++;
       starts.push_back(broadcast_to(reshape(given, joined(given.shape(), Shape(stepped.size(), 1))), grid));
     } else if (choice.step != 1) {
-      starts.push_back(lax::broadcasted_iota(dtype, grid, next_stepped++) * choice.step + choice.start.value());
+      starts.push_back(lax::broadcasted_iota(dtype, grid, next_stepped++) * choice.step + size_operand(choice.start));
     } else if (choice.size != plan.source[axis]) {
-      starts.push_back(filled(grid, choice.start.value(), {dtype}));
+      starts.push_back(filled(grid, size_operand(choice.start), {dtype}));
     } else {
       continue;
     }

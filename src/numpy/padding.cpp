@@ -28,9 +28,12 @@ struct End {
   bool is_after;
 };
 
+// A symbolic size is taken to be wider than any border.
+int64_t size_or_plenty(Dim size) { return size.is_static() ? size.value() : INT32_MAX; }
+
 // A border wider than the array is made by mirroring again what has been made.
 Array mirrored_border(const Array& x, End end, int64_t width, const PadOptions& options) {
-  const int64_t size = x.dim(end.axis).value(), skip = options.mode == PadMode::kReflect && size > 1 ? 1 : 0;
+  const int64_t size = size_or_plenty(x.dim(end.axis)), skip = options.mode == PadMode::kReflect && size > 1 ? 1 : 0;
   Array grown = x;
   for (int64_t made = 0; made < width;) {
     const int64_t count = std::min(width - made, size + made - skip);
@@ -53,7 +56,7 @@ Array statistic(const Array& x, int64_t axis, PadMode mode) {
 // `value` is the constant or the end of the ramp, and `length` the number of elements that a statistic looks at.
 Array border(const Array& x, End end, int64_t width, const PadOptions& options, const Array& value, int64_t length) {
   const Shape shape = with_size(x.shape(), end.axis, width);
-  const int64_t size = x.dim(end.axis).value();
+  const int64_t size = size_or_plenty(x.dim(end.axis));
   const ElementType element = x.type().element();
   switch (options.mode) {
     case PadMode::kConstant: return filled(shape, value, element);
@@ -69,7 +72,7 @@ Array border(const Array& x, End end, int64_t width, const PadOptions& options, 
       const Array ramp = linspace(value, edge, width, {.endpoint = false, .dtype = x.dtype(), .axis = end.axis});
       return cast(end.is_after ? flip(ramp, end.axis) : ramp, element);
     }
-    default: return filled(shape, statistic(end.take(x, std::min(length, size)), end.axis, options.mode), element);
+    default: return filled(shape, statistic(length >= size ? x : end.take(x, length), end.axis, options.mode), element);
   }
 }
 

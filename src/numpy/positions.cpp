@@ -3,6 +3,7 @@
 #include "lisse/numpy.h"
 #include "numpy/common.h"
 #include "numpy/subscripts.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -33,7 +34,7 @@ Array named_positions(const Subscript& which, Dim size, std::string_view operati
   if (which.kind == Subscript::Kind::kInteger) return Array::scalar(which.integer, {index_dtype(size)});
   if (which.kind == Subscript::Kind::kSlice) {
     const AxisChoice choice = plan_index({bool_, {size}}, which, {}).axes[0];
-    return positions(choice.size) * choice.step + choice.start.value();
+    return positions(choice.size) * choice.step + size_operand(choice.start);
   }
   if (which.kind != Subscript::Kind::kArray) {
     throw DTypeError(fmt::format("{} needs an integer, a slice or an array for its positions", operation));
@@ -73,7 +74,8 @@ Arrays unravel_index(const ArrayLike& offsets, const Shape& shape) {
   const ArrayType flat{bool_, {element_count(shape)}};
   Array rest = normalize_positions(offsets, flat, 0, {.mode = OutOfBounds::kClip});
   Arrays coordinates(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0;) std::tie(rest, coordinates[axis]) = divmod(rest, shape[axis].value());
+  for (size_t axis = shape.size(); axis-- > 0;)
+    std::tie(rest, coordinates[axis]) = divmod(rest, size_operand(shape[axis]));
   return coordinates;
 }
 
@@ -88,7 +90,7 @@ Array ravel_multi_index(Span<Array> coordinates, const Shape& shape, OutOfBounds
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       require_integer(in[axis], "ravel_multi_index", "the coordinates");
       const Array along = normalize_positions(in[axis], {result, shape}, static_cast<int64_t>(axis), from_zero(mode));
-      offsets = offsets * shape[axis].value() + astype(along, result);
+      offsets = offsets * size_operand(shape[axis]) + astype(along, result);
     }
     return offsets;
   });

@@ -6,6 +6,7 @@
 #include "lisse/numpy/elementwise.h"
 #include "lisse/numpy/shapes.h"
 #include "numpy/common.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -103,7 +104,7 @@ Array reduce(const Reducer& reducer, const Array& x, const AxisSet& axis, const 
 Array count_of(const Array& x, const Array& mask, const Axes& axes) {
   const Dim count = element_count(pick(x.shape(), axes));
   const ElementType element{real_dtype(x.dtype())};
-  if (mask.is_null()) return cast(count.value(), element);
+  if (mask.is_null()) return cast(size_operand(count), element);
   return cast(lax::reduce_sum(astype(broadcast_to(mask, x.shape()), index_dtype(count)), axes), element);
 }
 

@@ -3,6 +3,7 @@
 
 #include "lisse/numpy.h"
 #include "numpy/common.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -118,7 +119,7 @@ Array gradient(const ArrayLike& samples, int64_t axis, const ArrayLike& spacing,
   if (edge_order != 1 && edge_order != 2) {
     throw ValueError(fmt::format("gradient needs an edge_order of 1 or 2, but got {}", edge_order));
   }
-  if (size.value() <= edge_order) {
+  if (size.is_static() && size.value() <= edge_order) {
     throw ShapeError(
         fmt::format("gradient needs more than {} samples along axis {} of {}", edge_order, axis, samples.type()));
   }
@@ -163,7 +164,7 @@ Array interp(const ArrayLike& x, const ArrayLike& xp, const ArrayLike& fp, const
   return fuse_list(
       {queries, knots, heights, beyond(options.left, 0), beyond(options.right, -1)}, [&](const Arrays& in) {
         const Array &x = in[0], &xp = in[1], &fp = in[2];
-        const Array after = clip(searchsorted(xp, x, Side::kRight), 1, xp.size().value() - 1);
+        const Array after = clip(searchsorted(xp, x, Side::kRight), 1, size_operand(xp.size() - 1));
         const auto near = [&](const Array& table, int back) {
           return take(table, after - back, 0, {OutOfBounds::kClip});
         };

@@ -3,6 +3,7 @@
 #include "lisse/numpy.h"
 #include "numpy/common.h"
 #include "numpy/subscripts.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -21,7 +22,7 @@ Array true_positions(const Array& mask, std::optional<int64_t> size) {
 Array rows_or(const Array& x, const Array& chosen, const Array& padding) {
   const Shape shape = with_size(x.shape(), 0, chosen.size());
   if (x.dim(0) == 0) return broadcast_to(padding, shape);
-  const Array present = expand_dims(chosen < x.dim(0).value(), axis_range(1, x.ndim()));
+  const Array present = expand_dims(chosen < size_operand(x.dim(0)), axis_range(1, x.ndim()));
   return where(present, take(x, chosen, 0, kUnchecked), broadcast_to(padding, shape));
 }
 
@@ -80,7 +81,7 @@ Arrays nonzero(const ArrayLike& x, const Sized& sized) {
   const Array padding = broadcast_to(fill_or_zero(sized, offsets), {x.ndim()});
   Arrays coordinates = x.size() == 0 ? Arrays(x.ndim(), offsets) : unravel_index(offsets, x.shape());
   for (int64_t axis = 0; axis < x.ndim(); ++axis) {
-    coordinates[axis] = where(offsets < x.size().value(), coordinates[axis], padding[axis]);
+    coordinates[axis] = where(offsets < size_operand(x.size()), coordinates[axis], padding[axis]);
   }
   return coordinates;
 }
@@ -147,7 +148,7 @@ Array first_positions(const ArrayLike& x, const ArrayLike& members) {
 }
 
 Array isin(const ArrayLike& x, const ArrayLike& members) {
-  return first_positions(members, x) < members.size().value();
+  return first_positions(members, x) < size_operand(members.size());
 }
 
 Array union1d(const ArrayLike& a, const ArrayLike& b, const Sized& sized) {

@@ -3,12 +3,14 @@
 
 #include <algorithm>
 
+#include "base/symbolic.h"
 #include "lisse/indexing.h"
 #include "lisse/numpy/creation.h"
 #include "lisse/numpy/elementwise.h"
 #include "lisse/numpy/reductions.h"
 #include "lisse/numpy/sorting.h"
 #include "numpy/common.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -30,11 +32,12 @@ Arrays each(Span<Array> arrays, Array (*f)(const ArrayLike&)) {
 Array roll_axis(const Array& x, const Array& shift, int64_t axis) {
   const Dim size = x.dim(axis);
   if (size == 0) return x;
-  const Array steps = astype(astype(shift, int64) % size.value(), index_dtype(size));
+  const Array steps = astype(astype(shift, int64) % size_operand(size), index_dtype(size));
   return take(x, positions(size) - steps, axis, {.mode = OutOfBounds::kPromiseInBounds});
 }
 
 Array roll_axis(const Array& x, int64_t shift, int64_t axis) {
+  if (!x.dim(axis).is_static()) return roll_axis(x, Array::scalar(shift, {int64}), axis);
   const int64_t size = x.dim(axis).value();
   if (size == 0 || shift % size == 0) return x;
   const int64_t cut = size - (shift % size + size) % size;
@@ -42,22 +45,28 @@ Array roll_axis(const Array& x, int64_t shift, int64_t axis) {
 }
 
 Arrays cut(const Array& x, const Sections& sections, int64_t given_axis, bool equal, std::string_view operation) {
-  const int64_t axis = normalize_axis(given_axis, x.type(), operation), size = x.dim(axis).value();
-  Ints ends = sections.positions();
+  const int64_t axis = normalize_axis(given_axis, x.type(), operation);
+  const Dim size = x.dim(axis);
+  Shape ends;
+  for (const int64_t given : sections.positions()) {
+    // A symbolic size is taken to be large enough, as in slicing.
+    const Dim end = given < 0 ? size + given : Dim(given);
+    ends.push_back(size.is_static() ? std::clamp<int64_t>(end.value(), 0, size.value()) : end);
+  }
   if (const auto& count = sections.count()) {
-    if (*count <= 0 || (equal && size % *count != 0)) {
+    if (*count <= 0 || (equal && floor_mod(size, *count) != 0)) {
       throw ShapeError(
           fmt::format("{} cannot cut axis {} of {} into {} equal parts", operation, axis, x.type(), *count),
           {.hint = *count > 0 ? "array_split allows parts of unequal size" : ""});
     }
-    for (int64_t i = 1; i < *count; ++i) ends.push_back(i * (size / *count) + std::min(i, size % *count));
+    for (int64_t i = 1; i < *count; ++i)
+      ends.push_back(i * floor_div(size, *count) + min_size(i, floor_mod(size, *count)));
   }
   ends.push_back(size);
   Arrays parts;
-  int64_t start = 0;
-  for (const int64_t given : ends) {
-    const int64_t end = std::clamp<int64_t>(given < 0 ? given + size : given, 0, size);
-    parts.push_back(span_of(x, axis, start, std::max(start, end)));
+  Dim start = 0;
+  for (const Dim end : ends) {
+    parts.push_back(span_of(x, axis, start, is_at_least(end, start) == false ? start : end));
     start = end;
   }
   return parts;

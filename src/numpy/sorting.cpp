@@ -8,6 +8,7 @@
 #include "lisse/numpy/shapes.h"
 #include "numpy/common.h"
 #include "primitives/indexing.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -33,8 +34,8 @@ Array precedes(const Array& a, const Array& b) {
 }
 
 void require_position(const Array& x, int64_t kth, int64_t axis, std::string_view operation) {
-  const int64_t size = x.dim(normalize_axis(axis, x.type(), operation)).value();
-  if (kth < -size || kth >= size) {
+  const Dim size = x.dim(normalize_axis(axis, x.type(), operation));
+  if (size.is_static() && (kth < -size.value() || kth >= size.value())) {
     throw ValueError(fmt::format("{} has no element {} along axis {} of {}", operation, kth, axis, x.type()));
   }
 }
@@ -58,7 +59,7 @@ Array argsort(const ArrayLike& x, OptionalAxis axis, bool descending) {
   if (!descending) return order_along({line.first}, along);
   // Flipping before as well as after keeps equal elements in their order.
   return fuse(line.first, [&](const Array& x) {
-    return (x.dim(along).value() - 1) - flip(order_along({flip(x, along)}, along), along);
+    return size_operand(x.dim(along) - 1) - flip(order_along({flip(x, along)}, along), along);
   });
 }
 
@@ -88,16 +89,18 @@ Array argpartition(const ArrayLike& x, int64_t kth, int64_t axis) {
 
 Array searchsorted(const ArrayLike& sorted, const ArrayLike& values, Side side) {
   require_ndim(sorted, 1, "searchsorted");
-  const int64_t size = sorted.size().value();
+  const Dim size = sorted.size();
+  const auto most = static_cast<uint64_t>(size.is_static() ? size.value() : INT32_MAX / 2);
   const auto [table, queries] = promote(sorted, values);
   // A binary search that finds the bits of the answer, from the highest.
   return fuse(table, queries, [&](const Array& table, const Array& queries) {
     Array count = zeros(queries.shape(), index_dtype(2 * size));
-    for (uint64_t step = std::bit_floor(static_cast<uint64_t>(size)); step > 0; step /= 2) {
+    for (uint64_t step = std::bit_floor(most); step > 0; step /= 2) {
       const Array more = count + step;
       const Array last = reshape(gather(table, {more - 1}, {{0}, {1}}), queries.shape());
-      count = where((more <= size) & (side == Side::kLeft ? precedes(last, queries) : ~precedes(queries, last)), more,
-                    count);
+      count = where(
+          (more <= size_operand(size)) & (side == Side::kLeft ? precedes(last, queries) : ~precedes(queries, last)),
+          more, count);
     }
     return astype(count, index_dtype(size));
   });
@@ -109,7 +112,7 @@ Array digitize(const ArrayLike& x, const ArrayLike& bins, bool right) {
   if (bins.size() == 0) return zeros(x.shape(), default_int());
   const Array is_rising = bins[-1] >= bins[0];
   const Array count = searchsorted(where(is_rising, bins, flip(bins)), x, side);
-  return where(is_rising, count, bins.size().value() - count);
+  return where(is_rising, count, size_operand(bins.size()) - count);
 }
 
 }  // namespace numpy

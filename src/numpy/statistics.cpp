@@ -5,6 +5,7 @@
 #include "lisse/numpy.h"
 #include "numpy/common.h"
 #include "primitives/indexing.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -135,7 +136,7 @@ std::pair<Array, Array> average(const ArrayLike& x, const AxisSet& axis, const A
   const Axes axes = resolve_axes(axis, x.type(), "average");
   if (weights.is_null()) {
     const Array result = mean(x, axes, {.keepdims = keepdims});
-    return {result, full_like(result, element_count(pick(x.shape(), axes)).value())};
+    return {result, full_like(result, size_operand(element_count(pick(x.shape(), axes))))};
   }
   const auto [values, given] = promote_inexact(x, weights);
   const Array spread = spread_weights(given, x, axes, "average"), total = sum(spread, axes, {.keepdims = keepdims});

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "base/symbolic.h"
 #include "ir/concrete.h"
 #include "lisse/config.h"
 #include "lisse/numpy/elementwise.h"
 #include "numpy/common.h"
 #include "primitives/indexing.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 namespace {
@@ -31,7 +33,11 @@ int64_t axes_consumed(const Subscript& item) {
 
 // One end of a slice, by Python's rule. A symbolic size is taken to be large enough.
 Dim slice_bound(Dim bound, Dim size, int64_t least) {
-  if (!bound.is_static()) return bound;
+  if (!bound.is_static()) {
+    const std::optional<bool> counts_from_start = is_at_least(bound, 0);
+    if (counts_from_start == false) return bound + size;
+    return is_at_least(bound, size + least) == true ? size + least : bound;
+  }
   const Dim from_start = bound.value() < 0 ? bound + size : bound;
   return size.is_static() ? std::clamp(from_start.value(), least, size.value() + least) : from_start;
 }
@@ -43,7 +49,7 @@ AxisChoice choose_slice(const Slice& slice, Dim size) {
   const Dim start = slice.start ? slice_bound(*slice.start, size, least) : forward ? Dim(0) : size - 1;
   const Dim stop = slice.stop ? slice_bound(*slice.stop, size, least) : forward ? size : Dim(-1);
   const Dim distance = forward ? stop - start : start - stop;
-  if (!distance.is_static()) return {start, distance / std::abs(slice.step), slice.step};
+  if (!distance.is_static()) return {start, floor_div(distance - 1, std::abs(slice.step)) + 1, slice.step};
   if (distance.value() <= 0) return {0, 0};
   const int64_t count = std::abs((distance.value() - 1) / slice.step) + 1;
   return {start, count, count == 1 ? 1 : slice.step};
@@ -200,11 +206,11 @@ IndexOptions with_mode(IndexOptions options, OutOfBounds lenient) {
 }
 
 Array normalize_positions(const Array& positions, const ArrayType& type, int64_t axis, const IndexOptions& options) {
-  const int64_t size = type.shape[axis].value();
+  const Dim size = type.shape[axis];
   const DType given = positions.dtype();
-  const bool is_narrow = (itemsize(given) < 4 || given == int32) && size <= INT32_MAX;
+  const bool is_narrow = (itemsize(given) < 4 || given == int32) && (!size.is_static() || size.value() <= INT32_MAX);
   const ElementType wide{is_narrow ? int32 : int64};
-  const Array limit = cast(size, wide);
+  const Array limit = cast(size_operand(size), wide);
   const Array index = cast(given == uint64 ? lax::min(positions, cast(INT64_MAX, {uint64})) : positions, wide);
   if (options.mode == OutOfBounds::kWrap) return index % limit;
   const Array counted =

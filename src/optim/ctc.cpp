@@ -6,6 +6,7 @@
 #include "lisse/optim/losses.h"
 #include "numpy/formula.h"
 #include "optim/rule.h"
+#include "primitives/sizes.h"
 
 namespace lisse::optim {
 inline namespace losses {
@@ -42,7 +43,7 @@ Arrays forward(const Arrays& in, const CtcOptions& options) {
   const Array finished = logaddexp(out[0], shifted(out[1]));
   const Array loss = -squeeze(take_along_axis(finished, sum(~is_padding, 1, {.keepdims = true}), 1), 1);
   const Dim frames = by_frame.dim(0);
-  return {loss, where(positions_along(frames, 0, 3) == frames.value() - 1, finished, out[2]), out[3]};
+  return {loss, where(positions_along(frames, 0, 3) == size_operand(frames - 1), finished, out[2]), out[3]};
 }
 
 Arrays checked_forward(const Arrays& in, const CtcOptions& options, size_t results) {

@@ -1,6 +1,7 @@
 #include "primitives/assemble.h"
 
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 
@@ -83,7 +84,7 @@ class Iota final : public Primitive {
 // each position along the leading axes.
 class Pad final : public Primitive, public Permutable {
  public:
-  Pad(Ints low, Ints high, Ints interior)
+  Pad(Shape low, Shape high, Ints interior)
       : low_(std::move(low)), high_(std::move(high)), interior_(std::move(interior)) {}
 
   std::string_view name() const override { return "pad"; }
@@ -115,16 +116,17 @@ class Pad final : public Primitive, public Permutable {
     Arrays results(2);
     if (known[0].is_null()) {
       // Slicing undoes padding, and padding undoes cropping.
-      std::vector<lax::Padding> restored;
-      Shape starts, limits;
+      Shape before, after, starts, limits;
       Ints strides;
       for (size_t axis = 0; axis < low_.size(); ++axis) {
-        restored.push_back({std::max<int64_t>(-low_[axis], 0), std::max<int64_t>(-high_[axis], 0)});
-        starts.push_back(std::max<int64_t>(low_[axis], 0));
+        // A symbolic amount may have either sign, and its opposite undoes both.
+        before.push_back(low_[axis].is_static() ? std::max<int64_t>(-low_[axis].value(), 0) : 0 - low_[axis]);
+        after.push_back(high_[axis].is_static() ? std::max<int64_t>(-high_[axis].value(), 0) : 0 - high_[axis]);
+        starts.push_back(low_[axis] + before.back());
         limits.push_back(starts.back() + spread(in[0].shape[axis], axis));
         strides.push_back(interior_[axis] + 1);
       }
-      results[0] = lax::slice(lax::pad(cotangent, 0, restored), starts, limits, strides);
+      results[0] = lax::slice(pad_by(cotangent, 0, before, after, Ints(low_.size(), 0)), starts, limits, strides);
     }
     if (known[1].is_null()) {
       const Array is_padding = bind_one({lax::full(in[0].shape, false, bool_), lax::full(in[1].shape, true, bool_)});
@@ -134,7 +136,7 @@ class Pad final : public Primitive, public Permutable {
   }
 
   Op batched(Dim /*size*/) const override {
-    return make_op<Pad>(joined(Ints{0}, low_), joined(Ints{0}, high_), joined(Ints{0}, interior_));
+    return make_op<Pad>(with_leading(0, low_), with_leading(0, high_), joined(Ints{0}, interior_));
   }
   Op permuted(const Axes& order) const override {
     return make_op<Pad>(pick(low_, order), pick(high_, order), pick(interior_, order));
@@ -148,7 +150,7 @@ class Pad final : public Primitive, public Permutable {
     Index source = at;
     for (size_t axis = 0; axis < at.size(); ++axis) {
       if (low_[axis] == 0 && high_[axis] == 0 && interior_[axis] == 0) continue;
-      const Expr position = at[axis] - low_[axis];
+      const Expr position = at[axis] - low_[axis].value();
       const int64_t step = interior_[axis] + 1;
       inside = loops.both(inside, loops.within(position, 0, spread(in[0].type().shape[axis], axis).value()));
       if (step > 1) inside = loops.both(inside, loops.within(position % step, 0, 1));
@@ -162,19 +164,27 @@ class Pad final : public Primitive, public Permutable {
   // The length of an axis once its interior is padded.
   Dim spread(Dim size, size_t axis) const { return size == 0 ? 0 : size + (size - 1) * interior_[axis]; }
 
-  Ints low_, high_, interior_;
+  Shape low_, high_;
+  Ints interior_;
 };
 
 const RegisterPrimitives kRegistered({
     {"iota", [](const Attributes& a) { return make_op<Iota>(a.dtype("dtype"), a.shape("shape"), a.integer("axis")); },
      0, R"(iota{dtype="f32", shape=[2,3], axis=1})"},
-    {"pad", [](const Attributes& a) { return make_op<Pad>(a.ints("low"), a.ints("high"), a.ints("interior")); }, 2,
+    {"pad", [](const Attributes& a) { return make_op<Pad>(a.shape("low"), a.shape("high"), a.ints("interior")); }, 2,
      "pad{low=[1,-1], high=[0,2], interior=[0,1]} f32[2,3] f32[]"},
     {"concatenate", [](const Attributes& a) { return make_op<Concatenate>(a.integer("axis")); },
      PrimitiveEntry::kSomeOperands, "concatenate{axis=1} f32[2,3] f32[2,1]"},
 });
 
 }  // namespace
+
+Array pad_by(const Array& x, const ArrayLike& value, const Shape& low, const Shape& high, const Ints& interior) {
+  const Shape none(x.ndim(), 0);
+  if (low == none && high == none && interior == Ints(x.ndim(), 0)) return x;
+  return make_op<Pad>(low, high, interior)
+      ->bind_one({x, value.weak() ? cast(value, x.type().element()) : Array(value)});
+}
 
 namespace lax {
 
@@ -187,16 +197,14 @@ Array broadcasted_iota(DType dtype, const Shape& shape, int64_t axis, Caller /*c
 
 Array pad(const ArrayLike& x, const ArrayLike& value, Span<Padding> padding) {
   if (value.ndim() != 0) throw ShapeError(fmt::format("pad needs a scalar to pad with, but got {}", value.type()));
-  Ints low, high, interior;
+  Shape low, high;
+  Ints interior;
   for (const Padding& amount : padding) {
     low.push_back(amount.low);
     high.push_back(amount.high);
     interior.push_back(amount.interior);
   }
-  const Ints none(x.ndim(), 0);
-  if (low == none && high == none && interior == none) return x;
-  return make_op<Pad>(low, high, interior)
-      ->bind_one({x, value.weak() ? cast(value, x.type().element()) : Array(value)});
+  return pad_by(x, value, low, high, interior);
 }
 
 Array concatenate(Span<Array> pieces, int64_t axis, Caller /*caller*/) {

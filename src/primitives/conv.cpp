@@ -56,7 +56,10 @@ class Conv final : public WindowPrimitive {
     DimRule rule;
     const int64_t n = rule.factor(), g = rule.factor(), c = rule.factor(), o = rule.factor();
     Ints result{n, g, o};
-    for (int64_t d = 0; d < rank(); ++d) result.push_back(rule.factor(windows(in[1], d).count(padded(in[0], d))));
+    for (int64_t d = 0; d < rank(); ++d) {
+      const Dim padded = spread(in[0], d) + geometry_.low[d] + geometry_.high[d];
+      result.push_back(rule.factor(window_count(padded, kernel_span(in[1], d), geometry_.strides[d])));
+    }
     return rule.operand(joined(Ints{n, g, c}, rule.factors(rank())))
         .operand(joined(Ints{g, o, c}, rule.factors(rank())))
         .result(result);
@@ -79,10 +82,10 @@ class Conv final : public WindowPrimitive {
     ConvGeometry back = geometry_;
     std::swap(back.strides, wrt_input ? back.input_dilation : back.kernel_dilation);
     for (int64_t d = 0; d < rank(); ++d) {
-      const int64_t input = spread(in[0], d), span = windows(in[1], d).span();
-      const int64_t output = (cotangent.dim(kFirstSpatial + d).value() - 1) * geometry_.strides[d] + 1;
-      if (wrt_input) back.low[d] = span - 1 - geometry_.low[d];
-      back.high[d] = span - 1 + (wrt_input ? input - output : output - input) - back.low[d];
+      const Dim input = spread(in[0], d), span = kernel_span(in[1], d);
+      const Dim output = window_span(cotangent.dim(kFirstSpatial + d), geometry_.strides[d]);
+      if (wrt_input) back.low[d] = (span - 1 - geometry_.low[d]).value();
+      back.high[d] = (span - 1 + (wrt_input ? input - output : output - input) - back.low[d]).value();
     }
     if (wrt_input) {
       return {
@@ -106,14 +109,11 @@ class Conv final : public WindowPrimitive {
 
  private:
   int64_t rank() const { return std::ssize(geometry_.strides); }
-  Sliding windows(const ArrayType& kernel, int64_t d) const {
-    return {kernel.shape[kFirstSpatial + d].value(), geometry_.strides[d], geometry_.kernel_dilation[d]};
+  Dim kernel_span(const ArrayType& kernel, int64_t d) const {
+    return window_span(kernel.shape[kFirstSpatial + d], geometry_.kernel_dilation[d]);
   }
-  int64_t spread(const ArrayType& input, int64_t d) const {
-    return Sliding{input.shape[kFirstSpatial + d].value(), 1, geometry_.input_dilation[d]}.span();
-  }
-  int64_t padded(const ArrayType& input, int64_t d) const {
-    return (Dim(spread(input, d)) + geometry_.low[d] + geometry_.high[d]).value();
+  Dim spread(const ArrayType& input, int64_t d) const {
+    return window_span(input.shape[kFirstSpatial + d], geometry_.input_dilation[d]);
   }
 
   ConvGeometry geometry_;

@@ -4,6 +4,7 @@
 
 #include "primitives/elementwise.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 namespace {
@@ -39,14 +40,14 @@ Array products_of_others(const Array& x, const Axes& axes) {
 Array arg_extreme(ScalarOp op, const Array& operand, int64_t axis, DType index_dtype) {
   const char* name = op == kMax ? "argmax" : "argmin";
   axis = normalize_axis(axis, operand.type(), name);
-  const int64_t length = operand.shape()[axis].value();
+  const Dim length = operand.shape()[axis];
   if (length == 0)
     throw ShapeError(fmt::format("{} has no answer along the empty axis {} of {}", name, axis, operand.type()));
   const Array x = lax::stop_gradient(operand);
   Array is_extreme = x == lax::expand_dims(reduce_by(op, x, {axis}), {axis});
   if (is_inexact(x.dtype())) is_extreme = is_extreme | (x != x);
   const Array positions = lax::broadcasted_iota(index_dtype, x.shape(), axis);
-  return lax::reduce_min(lax::select(is_extreme, positions, length - 1), {axis});
+  return lax::reduce_min(lax::select(is_extreme, positions, size_operand(length - 1)), {axis});
 }
 
 Array cumulative(ScalarOp op, const Array& x, int64_t axis, bool reverse) {

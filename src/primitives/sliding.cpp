@@ -1,8 +1,10 @@
 #include "primitives/sliding.h"
 
+#include "base/symbolic.h"
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 #include "primitives/views.h"
 
 namespace lisse {
@@ -24,7 +26,7 @@ DimRule sliding_rule(const ArrayType& x, int64_t axis, const Sliding& windows, b
   DimRule rule;
   Ints factors = rule.factors(x.ndim());
   rule.operand(factors);
-  factors[axis] = rule.factor(windows.count(x.shape[axis].value()));
+  factors[axis] = rule.factor(window_count(x.shape[axis], windows.span(), windows.stride));
   if (keeps_places) factors.insert(factors.begin() + axis, rule.factor(windows.size));
   return rule.result(factors);
 }
@@ -70,6 +72,22 @@ const RegisterPrimitives kRegistered({
 
 }  // namespace
 
+Dim window_span(Dim size, int64_t dilation) { return size == 0 ? 0 : (size - 1) * dilation + 1; }
+
+Dim window_count(Dim length, Dim span, int64_t stride) {
+  const Dim room = length - span;
+  return room.is_static() && room.value() < 0 ? 0 : floor_div(room, stride) + 1;
+}
+
+int64_t size_for_padding(Dim size, int64_t stride) {
+  if (size.is_static()) return size.value();
+  const Dim remainder = floor_mod(size, stride);
+  if (remainder.is_static()) return stride + remainder.value();
+  throw ShapeError(
+      fmt::format("the padding of an axis of size {} depends on its remainder by the stride {}", size, stride),
+      {.hint = fmt::format("give the padding as numbers, or export with a size such as {}*n", stride)});
+}
+
 Attributes Slide::attributes() const { return attributes_of(axis_, windows_); }
 
 DimRule Slide::dims(Types in) const { return sliding_rule(in[0], axis_, windows_, true); }
@@ -80,11 +98,9 @@ Arrays Slide::transpose(Inputs cotangents, Inputs /*known*/, Types in) const {
   const Array& cotangent = cotangents[0];
   const Shape& shape = cotangent.shape();
   if (shape.contains(0)) return {Array()};
-  const int64_t length = in[0].shape[axis_].value(), count = shape[axis_ + 1].value();
+  const Dim length = in[0].shape[axis_], count = shape[axis_ + 1];
   const auto placed = [&](const Array& x, int64_t start, int64_t step) {
-    std::vector<lax::Padding> padding(x.ndim());
-    padding[axis_] = {start, length - start - Sliding{x.dim(axis_).value(), 1, step}.span(), step - 1};
-    return lax::pad(x, 0, padding);
+    return pad_along(x, 0, axis_, start, length - start - window_span(x.dim(axis_), step), step - 1);
   };
   if (windows_.stride == windows_.size && windows_.dilation == 1) {
     Shape tiled = in[0].shape;

@@ -15,6 +15,12 @@ struct Sliding {
   int64_t count(int64_t length) const { return length < span() ? 0 : (length - span()) / stride + 1; }
 };
 
+// The same two, for sizes that may be symbolic. Such a length is taken to hold a window.
+Dim window_span(Dim size, int64_t dilation);
+Dim window_count(Dim length, Dim span, int64_t stride);
+// An integer that pads as `size` does, for windows `stride` apart: a symbolic size must leave a known remainder.
+int64_t size_for_padding(Dim size, int64_t stride);
+
 // A view in which `axis` becomes two: the place in a window, and then which window.
 Array slide(const Array& x, int64_t axis, const Sliding& windows);
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/symbolic.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 
@@ -137,11 +139,9 @@ class Slice final : public View, public Permutable {
   }
 
   Arrays transpose(Inputs cotangents, Inputs /*known*/, Types in) const override {
-    std::vector<lax::Padding> padding;
-    for (size_t axis = 0; axis < starts_.size(); ++axis) {
-      padding.push_back({starts_[axis].value(), (in[0].shape[axis] - end(axis)).value(), strides_[axis] - 1});
-    }
-    return {lax::pad(cotangents[0], 0, padding)};
+    Shape after;
+    for (size_t axis = 0; axis < starts_.size(); ++axis) after.push_back(in[0].shape[axis] - end(axis));
+    return {pad_by(cotangents[0], 0, starts_, after, shifted(strides_, -1))};
   }
 
   Op batched(Dim size) const override {
@@ -263,7 +263,7 @@ Array slice(const ArrayLike& x, const Shape& starts, const Shape& limits, const 
   for (size_t axis = 0; fits && axis < ndim; ++axis) {
     const Dim length = limits[axis] - starts[axis], room = x.shape()[axis] - limits[axis];
     fits = steps[axis] > 0 && (!length.is_static() || length.value() >= 0) && (!room.is_static() || room.value() >= 0);
-    if (fits) sizes.push_back(length == 0 ? 0 : (length - 1) / steps[axis] + 1);
+    if (fits) sizes.push_back(length == 0 ? 0 : floor_div(length - 1, steps[axis]) + 1);
   }
   if (!fits)
     throw ShapeError(fmt::format("cannot slice {} from {} to {} in steps of {}", x.type(), starts, limits, steps));

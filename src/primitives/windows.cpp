@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/symbolic.h"
 #include "primitives/elementwise.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 namespace {
@@ -63,6 +65,7 @@ Index position_in_array(const Windows& windows, const Operand& x, Operands start
 }
 
 Array clamp_start(const Array& start, Dim last) {
+  if (!last.is_static()) return cast(lax::clamp(0, cast(start, {int64}), size_operand(last)), start.type().element());
   if (Scalar(last.value()).fits(start.dtype())) return lax::clamp(0, start, last.value());
   return lax::max(start, 0);
 }
@@ -109,7 +112,7 @@ const RegisterPrimitives kRegistered({
 std::pair<Windows, Arrays> single_window(const Array& x, Inputs starts, const Shape& sizes, const char* operation) {
   bool fits = starts.size() == x.shape().size() && sizes.size() == x.shape().size();
   for (size_t axis = 0; fits && axis < sizes.size(); ++axis) {
-    fits = starts[axis].ndim() == 0 && sizes[axis].value() <= x.shape()[axis].value();
+    fits = starts[axis].ndim() == 0 && is_at_least(x.shape()[axis], sizes[axis]) != false;
   }
   if (!fits) {
     throw ShapeError(fmt::format("{} cannot place a window of shape {} in {} at {}", operation, sizes, x.type(),
@@ -125,8 +128,8 @@ std::pair<Windows, Arrays> single_window(const Array& x, Inputs starts, const Sh
     const Array start = lax::convert_element_type(starts[axis], int64);
     window.first.axes.push_back(static_cast<int64_t>(axis));
     window.first.sizes.push_back(sizes[axis]);
-    window.second.push_back(
-        clamp_start(lax::select(start < 0, start + x.shape()[axis].value(), start), x.shape()[axis] - sizes[axis]));
+    window.second.push_back(clamp_start(lax::select(start < 0, start + size_operand(x.shape()[axis]), start),
+                                        x.shape()[axis] - sizes[axis]));
   }
   return window;
 }
@@ -231,7 +234,7 @@ Arrays Scatter::transpose(Inputs cotangents, Inputs known, Types in) const {
   const Shape& count = in[2].shape;
   if (!combine_ && element_count({count.begin() + windows_.batch_axes, count.end()}) != 1) {
     // Of several writes to one place, only the last counts. Writing each window's number shows which that is.
-    const DType counter = Scalar(element_count(count).value()).fits(int32) ? int32 : int64;
+    const DType counter = is_at_least(INT32_MAX, element_count(count)) == true ? int32 : int64;
     const Array numbers = lax::broadcast_in_dim(lax::reshape(lax::iota(counter, element_count(count)), count),
                                                 in[1].shape, axis_range(0, in[2].ndim()));
     const Array winners = scatter(lax::full(in[0].shape, -1, counter), starts, numbers, windows_);

@@ -8,6 +8,7 @@
 #include "lisse/numpy.h"
 #include "numpy/common.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 #include "transforms/masks.h"
 #include "transforms/transpose.h"
 
@@ -163,7 +164,7 @@ Vector solve(Vector (*method)(const Problem&), bool is_hermitian, const Function
     unknowns = unknowns + leaf.size();
   }
   const Operator a(matvec, b, "the result of A"), m(options.preconditioner, b, "the result of M");
-  const Array maxiter = cast(options.maxiter.is_null() ? ArrayLike(10 * unknowns.value()) : options.maxiter, {int64});
+  const Array maxiter = cast(options.maxiter.is_null() ? size_operand(10 * unknowns) : options.maxiter, {int64});
   const auto run = [&](const Function& product, const Function& preconditioner, const Vector& rhs, Vector x0) {
     for (size_t i = x0.size(); i < rhs.size(); ++i) x0.push_back(zeros_like(rhs[i]));
     // The system is solved at a scale where no square overflows or vanishes, since a cotangent may have any size.

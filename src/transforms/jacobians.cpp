@@ -1,6 +1,7 @@
 #include "lisse/jacobians.h"
 
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 #include "transforms/batch.h"
 #include "transforms/jvp.h"
 #include "transforms/masks.h"
@@ -22,7 +23,8 @@ struct Basis {
     Arrays rows;
     for (size_t i = 0; i < types.size(); ++i) {
       const Array row = lax::broadcasted_iota(int64, {size, 1}, 0);
-      const Array ones = lax::eq(row, lax::add(lax::iota(int64, element_count(types[i].shape)), starts[i].value()));
+      const Array ones =
+          lax::eq(row, lax::add(lax::iota(int64, element_count(types[i].shape)), size_operand(starts[i])));
       rows.push_back(lax::reshape(cast(ones, types[i].element()), with_leading(size, types[i].shape)));
     }
     return run_batched(linear, {rows, Mask(rows.size(), true)}, size, name, "");

@@ -3,6 +3,7 @@
 #include "base/mesh_context.h"
 #include "primitives/placement.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 #include "transforms/batch.h"
 #include "transforms/masks.h"
 
@@ -24,8 +25,8 @@ class UnlessVarying final : public Collective {
   Batched across(const Batched& in, Dim size) const override {
     const Array& x = in.values[0];
     if (in.mapped[1] || in.mapped.back()) return {{x}, {in.mapped[0]}};
-    if (!sums_) return {{x / size.value()}, {in.mapped[0]}};
-    return {{in.mapped[0] ? lax::reduce_sum(x, {0}) : x * size.value()}, {false}};
+    if (!sums_) return {{x / size_operand(size)}, {in.mapped[0]}};
+    return {{in.mapped[0] ? lax::reduce_sum(x, {0}) : x * size_operand(size)}, {false}};
   }
 
   Array tangent(Inputs primals, Inputs tangents, const Array& /*result*/) const override {

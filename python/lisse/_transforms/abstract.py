@@ -24,8 +24,8 @@ class ShapeDtypeStruct:
     def __init__(
         self, shape: Sequence[int], dtype: DTypeLike, *, sharding: Any = None, weak_type: bool = False
     ) -> None:
-        sizes = tuple(map(index, shape))
-        if min(sizes, default=0) < 0:
+        sizes: tuple[Any, ...] = tuple(size if isinstance(size, _core.SymbolicSize) else index(size) for size in shape)
+        if any(isinstance(size, int) and size < 0 for size in sizes):
             _core.fail("ShapeError", f"the shape {sizes} has a negative size")
         vars(self).update(shape=sizes, dtype=_core.to_dtype(dtype), weak_type=weak_type, sharding=sharding)
 
@@ -46,7 +46,7 @@ class ShapeDtypeStruct:
         return f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
 
 
-def _flatten_call(
+def flatten_call(
     transform: str, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[FlatFunction, list[Any]]:
     leaves, structure = _core.flatten_traced((args, kwargs))
@@ -60,7 +60,7 @@ def _flatten_call(
 def eval_shape(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> PyTree:
     """The result of `fun` with a ShapeDtypeStruct for each array. Nothing is computed; arguments need only types."""
     require_callable(fun, "eval_shape")
-    function, leaves = _flatten_call("eval_shape", fun, args, kwargs)
+    function, leaves = flatten_call("eval_shape", fun, args, kwargs)
     types = flat.eval_shape(function, leaves)
     return function.result([ShapeDtypeStruct(shape, dtype, weak_type=weak) for shape, dtype, weak in types])
 
@@ -77,6 +77,6 @@ def make_graph(fun: Callable[..., Any], static_argnums: int | Sequence[int] = ()
             return fun(*(args[i] if is_static[i] else value for i, value in enumerate(traced)), **keywords)
 
         traced = tuple(None if static else value for value, static in zip(args, is_static, strict=True))
-        return flat.graph_text(*_flatten_call("make_graph", named_after(fun, of_traced), traced, kwargs))
+        return flat.graph_text(*flatten_call("make_graph", named_after(fun, of_traced), traced, kwargs))
 
     return named_after(fun, graph_text)
