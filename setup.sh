@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 
 packages="ca-certificates g++ make cmake ninja-build ccache llvm-19-dev libfmt-dev libxxhash-dev zlib1g-dev
   libkissfft-dev nlohmann-json3-dev libopenblas64-0-pthread libgtest-dev libgmock-dev python3-dev python3-venv
-  libprotobuf-dev dataset-fashion-mnist"
+  libprotobuf-dev dataset-fashion-mnist openmpi-bin"
 case "$*" in
   "") ;;
   --dev) packages="$packages git chromium clang-format-19 clang-tidy-19" ;;
@@ -25,6 +25,7 @@ This is not Debian or Ubuntu. Install these with your package manager, then run 
              headers
   linalg     OpenBLAS with LAPACK, 64-bit integers and pthreads, as libopenblas64.so.0
   Python     3.11 or later, with its headers and its venv module
+  processes  Open MPI, for mpirun and its tests
   make demo  the four files of Fashion-MNIST, in a folder that you name: make demo DATA=folder
   make lint  git, clang-format 19 and clang-tidy 19
 TEXT

@@ -7,6 +7,7 @@
 #include "ir/concrete.h"
 #include "ir/sharded.h"
 #include "ir/trace.h"
+#include "runtime/shards.h"
 
 namespace lisse::python {
 namespace {
@@ -70,9 +71,12 @@ std::string stored_repr(const Array& x) {
   return text + (last_line + 2 + ending.size() > width ? ",\n" + std::string(prefix.size(), ' ') : ", ") + ending;
 }
 
+bool is_partly_elsewhere(const Array& x) { return shards_of(x) != nullptr && !shards_of(x)->is_complete(); }
+
 // Never throws for want of a value: debuggers and test reports print whatever they find.
 std::string array_repr(const Array& x) {
   if (x.is_donated()) return fmt::format("Array({}, donated or deleted)", x.type());
+  if (is_partly_elsewhere(x)) return fmt::format("Array({}, with parts in other processes)", x.type());
   if (!x.is_tracer()) return stored_repr(x);
   try {
     const Array value = concrete_value_or_null(x, "printing");
@@ -89,7 +93,9 @@ Array printed_value(const Array& x) {
   return value.is_null() ? x : value;
 }
 
-bool has_numbers(const Array& x) { return !x.is_tracer() && !x.is_donated() && x.dtype() != DType::key; }
+bool has_numbers(const Array& x) {
+  return !x.is_tracer() && !x.is_donated() && x.dtype() != DType::key && !is_partly_elsewhere(x);
+}
 
 std::string array_str(const Array& array) {
   const Array x = printed_value(array);

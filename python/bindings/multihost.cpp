@@ -3,6 +3,7 @@
 
 #include "bind.h"
 #include "runtime/host_exchanges.h"
+#include "runtime/job/job.h"
 
 namespace lisse::python {
 namespace {
@@ -22,6 +23,8 @@ const Registration registration("multihost", [](Scope& m) {
   m.def("process_count", "() -> int", "In the job.", process_count);
   m.def("process_of", "(device: int) -> int", "The process that holds a device.",
         [](int64_t device) { return process_index(Device{device}); });
+  m.def("abandon", "(reason: str) -> None", "Ends the job, for an uncaught exception.",
+        [](const std::string& reason) { job::abandon(reason); });
   m.def("sync_global_devices", "(name: str) -> None", "Waits for every process.",
         [](const std::string& name) { sync_global_devices(name); });
   m.def("all_gather_bytes", "(what: str, own: bytes) -> list[bytes]", "What each process gave.", gather_bytes);

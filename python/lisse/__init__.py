@@ -11,6 +11,7 @@ from lisse import (
     config,
     custom_derivatives,
     debug,
+    distributed,
     dlpack,
     dtypes,
     errors,
@@ -102,6 +103,7 @@ from lisse._models.transforms import (
     filter_vmap,
     if_array,
 )
+from lisse._sharding import job as _job
 from lisse._sharding.arrays import (
     Shard,
     device_put,
@@ -181,6 +183,7 @@ __all__ = [
     "device_put",
     "devices",
     "disable_jit",
+    "distributed",
     "dlpack",
     "dtypes",
     "ensure_compile_time_eval",
@@ -281,3 +284,4 @@ __all__ = [
 ]
 
 _tracebacks.wrap_public_functions()
+_job.join()

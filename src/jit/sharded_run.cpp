@@ -1,13 +1,20 @@
 #include "jit/sharded_run.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
+#include "base/fork.h"
+#include "base/format.h"
+#include "base/hash.h"
 #include "compiler/compile.h"
 #include "compiler/partition/propagate.h"
 #include "ir/constant.h"
 #include "ir/sharded.h"
 #include "ir/stage.h"
 #include "ir/stored.h"
+#include "jit/fingerprint.h"
+#include "lisse/processes.h"
 #include "primitives/placement.h"
 #include "runtime/devices.h"
 #include "runtime/shards.h"
@@ -19,7 +26,29 @@ namespace {
 struct ShardedProgram {
   ShardedGraph sharded;
   Executable executable;
+  std::optional<Purpose> purpose;  // if it communicates with other processes
 };
+
+std::optional<Purpose> purpose_of(const ShardedGraph& sharded, Inputs arguments, std::string_view name) {
+  constexpr size_t kMostTypesShown = 6;
+  if (!spans_processes(sharded.mesh) || transfers_of(*sharded.graph).empty()) return {};
+  uint64_t call = fingerprint_of(*sharded.graph);
+  for (const Device device : sharded.mesh.devices()) call = hash_combine(call, device.id);
+  // A model's weights come first, and are less often at fault than the data after them.
+  const size_t hidden = arguments.size() - std::min(arguments.size(), kMostTypesShown);
+  const std::string types = join(arguments.from(hidden), ", ", [](const Array& x) { return to_string(x.type()); });
+  return Purpose{fmt::format("{}({}{}) on {}, program {:08x}", name, hidden > 0 ? "..., " : "", types,
+                             to_string(sharded.mesh), static_cast<uint32_t>(call)),
+                 call};
+}
+
+// For memory that another process's messages may still read or write.
+void keep_for_good(std::vector<Executable::Buffers> buffers) {
+  static std::mutex& mutex = fork_safe_mutex();
+  static auto& kept = *new std::vector<std::vector<Executable::Buffers>>;
+  const std::lock_guard lock(mutex);
+  kept.push_back(std::move(buffers));
+}
 
 // Real devices before abstract ones, then the most devices, then the finest grid. The first of equals.
 Mesh best_mesh(const std::vector<Mesh>& meshes) {
@@ -85,18 +114,41 @@ std::string key_of(Inputs arguments, const Mask& donated) {
   return key;
 }
 
+// Whether some process of its mesh lacks a part. Every process comes to the same answer.
+bool is_scattered(const Shards& shards) {
+  const Mesh mesh = shards.sharding().mesh();
+  if (!spans_processes(mesh)) return false;
+  const Axes axes = axes_of(shards.layout());
+  std::map<int64_t, std::set<int64_t>> parts;
+  for (int64_t position = 0; position < mesh.size(); ++position) {
+    parts[process_index(mesh.devices()[position])].insert(rank_along(mesh, axes, position));
+  }
+  return std::ranges::any_of(parts, [&](const auto& held) { return std::ssize(held.second) < span_of(mesh, axes); });
+}
+
+Array replicated(const Array& x, Mesh mesh) {
+  const auto gather = [&](const Arrays& in) { return Arrays{constrain(in[0], {mesh, {}})}; };
+  return run_sharded(stage_closed(gather, types_of(Arrays{x})), Arrays{x}, {}, "device_put")[0];
+}
+
 Shards shards_for(const Array& x, const Sharding& sharding) {
   const Shards* shards = shards_of(x);
   const bool is_in_place = shards != nullptr && shards->sharding().mesh().devices() == sharding.mesh().devices() &&
                            shards->shard_type().shape == sharding.shard_shape(x.shape()) &&
                            layout_on(sharding.mesh(), shards->sharding(), x.shape()) == layout_of(sharding, x.shape());
-  return is_in_place ? Shards(x.type(), sharding, shards->buffers()) : Shards::cut(x.type(), sharding, buffer_of(x));
+  if (is_in_place) return {x.type(), sharding, shards->buffers()};
+  const Array whole = shards != nullptr && is_scattered(*shards) ? replicated(x, shards->sharding().mesh()) : x;
+  return Shards::cut(x.type(), sharding, buffer_of(whole));
 }
 
-// For each position in the mesh, the buffers of its arguments.
-std::vector<Executable::Buffers> deal(const ShardedGraph& sharded, Inputs arguments) {
+// For each position in the mesh, the buffers of its arguments. Adds their origins to the purpose.
+std::vector<Executable::Buffers> deal(const ShardedGraph& sharded, Inputs arguments, std::optional<Purpose>& purpose) {
   std::vector<Executable::Buffers> buffers(sharded.mesh.size());
   const auto add = [&](const Shards& shards) {
+    if (purpose && shards.origin() != 0) {
+      purpose->whole = hash_combine(purpose->whole, buffers[0].size() + 1);
+      purpose->data = hash_combine(purpose->data, shards.origin());
+    }
     for (size_t position = 0; position < buffers.size(); ++position)
       buffers[position].push_back(shards.buffers()[position]);
   };
@@ -157,14 +209,23 @@ Arrays run_sharded(const GraphPtr& graph, Inputs arguments, const Mask& donated,
     ShardedGraph sharded = shard_graph(graph, shardings_of(arguments));
     addressable_positions(sharded.mesh);  // throws if it can't be run on
     Executable executable = compile(sharded.graph, donated, name);
-    return ShardedProgram{std::move(sharded), std::move(executable)};
+    std::optional<Purpose> purpose = purpose_of(sharded, arguments, name);
+    return ShardedProgram{std::move(sharded), std::move(executable), std::move(purpose)};
   });
   const ShardedGraph& sharded = program->sharded;
-  std::vector<Executable::Buffers> buffers = deal(sharded, arguments);
+  std::optional<Purpose> purpose = program->purpose;
+  if (purpose) purpose->text = located(purpose->text);
+  std::vector<Executable::Buffers> buffers = deal(sharded, arguments, purpose);
   for (size_t i = 0; i < donated.size(); ++i) {
     if (donated[i] && !arguments[i].is_donated()) donate(arguments[i]);
   }
-  run_on_devices(sharded.mesh, [&](int64_t position) { program->executable.run(buffers[position]); });
+  try {
+    const auto run = [&](int64_t position) { program->executable.run(buffers[position]); };
+    run_on_devices(sharded.mesh, run, purpose ? &*purpose : nullptr);
+  } catch (...) {
+    if (purpose) keep_for_good(std::move(buffers));
+    throw;
+  }
 
   const Ints positions = addressable_positions(sharded.mesh);
   Arrays outputs;

@@ -11,7 +11,8 @@ bool is_sharded(const Graph& graph, Inputs arguments);
 // Like run(). The compiled program is kept with the graph, for each combination of the arguments' shardings.
 Arrays run_sharded(const GraphPtr& graph, Inputs arguments, const Mask& donated, std::string_view name);
 
-// A stored array with another sharding, by way of this process's memory. It sends nothing.
+// A stored array with another sharding, by way of this process's memory. If other processes hold parts of it, all
+// of them must call this.
 Array relocated(const Array& x, const Sharding& sharding);
 
 // What run_sharded compiles.

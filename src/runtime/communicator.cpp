@@ -14,7 +14,7 @@
 #include "base/context.h"
 #include "base/layout.h"
 #include "base/worker.h"
-#include "runtime/float_mode.h"
+#include "runtime/ordered_sum.h"
 #include "runtime/spare_threads.h"
 
 namespace lisse {
@@ -34,35 +34,18 @@ struct Meeting {
   size_t members() const { return inputs.size(); }
 };
 
-// Writes the sum of elements [begin, end) of the inputs to each of `targets`, which point at the place of `begin`.
-template <class T>
-void add_up(const Meeting& meeting, size_t begin, size_t end, Span<std::byte*> targets) {
-  constexpr size_t kBlock = 1024;
-  T sums[kBlock];
-  for (size_t at = begin; at < end; at += kBlock) {
-    const size_t count = std::min(kBlock, end - at);
-    std::memcpy(sums, meeting.inputs[0] + at * sizeof(T), count * sizeof(T));
-    for (const std::byte* input : Span(meeting.inputs).from(1)) {
-      const T* terms = reinterpret_cast<const T*>(input) + at;
-      for (size_t i = 0; i < count; ++i) sums[i] += terms[i];
-    }
-    for (std::byte* target : targets) std::memcpy(target + (at - begin) * sizeof(T), sums, count * sizeof(T));
-  }
-}
-
 void sum_piece(const Meeting& meeting, size_t rank) {
-  const DType dtype = meeting.exchange.dtype;
-  const size_t width = itemsize(dtype), count = meeting.exchange.bytes / width;
-  const size_t begin = count * rank / meeting.members(), end = count * (rank + 1) / meeting.members();
+  const Exchange& exchange = meeting.exchange;
+  const size_t start = piece_start(exchange.dtype, exchange.bytes, rank, meeting.members());
+  const size_t end = piece_start(exchange.dtype, exchange.bytes, rank + 1, meeting.members());
+  std::vector<const std::byte*> terms = meeting.inputs;
+  for (const std::byte*& term : terms) term += start;
   std::vector<std::byte*> targets{meeting.outputs[rank]};
-  if (meeting.exchange.kind == ExchangeKind::kAllReduce) {
+  if (exchange.kind == ExchangeKind::kAllReduce) {
     targets = meeting.outputs;
-    for (std::byte*& target : targets) target += begin * width;
+    for (std::byte*& target : targets) target += start;
   }
-  const FlushSubnormals mode;
-  if (dtype == float32) return add_up<float>(meeting, begin, end, targets);
-  if (dtype == float64) return add_up<double>(meeting, begin, end, targets);
-  (width == 4 ? add_up<uint32_t> : add_up<uint64_t>)(meeting, begin, end, targets);
+  sum_in_order(exchange.dtype, terms, end - start, targets);
 }
 
 void run_task(const Meeting& meeting, size_t rank) {

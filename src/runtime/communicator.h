@@ -38,7 +38,8 @@ class Communicator {
   virtual void finish(const std::byte* output) = 0;
 };
 
-// The connections of one run of a program. Once it is destroyed, nothing touches the memory that it was given.
+// The connections of one run of a program. Once it is destroyed, nothing touches the memory that it was given,
+// unless it says otherwise.
 class Network {
  public:
   virtual ~Network() = default;

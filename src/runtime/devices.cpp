@@ -1,5 +1,6 @@
 #include "runtime/devices.h"
 
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <chrono>
@@ -12,6 +13,10 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/worker.h"
+#include "lisse/processes.h"
+#include "runtime/job/courier.h"
+#include "runtime/job/job.h"
+#include "runtime/job/network.h"
 #include "runtime/spare_threads.h"
 
 namespace lisse {
@@ -22,6 +27,7 @@ constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr const char* kMoreDevices = "ask for more with config.update(\"jax_num_cpu_devices\", n)";
 
 std::atomic<int64_t> cpu_devices{0};  // 0 until it is first needed
+std::atomic<bool> are_numbered{false};
 thread_local Communicator* own_communicator = nullptr;
 
 // Programs written for JAX often ask for devices in one of these two ways.
@@ -48,11 +54,23 @@ int64_t count_from_environment() {
   return count;
 }
 
+// Each process has as many, and they are numbered process by process.
+int64_t devices_of_each() {
+  if (!are_numbered && process_count() > 1) are_numbered = true;
+  return config::num_cpu_devices();
+}
+
+std::vector<Device> run_of_devices(int64_t first, int64_t count) {
+  std::vector<Device> all(count);
+  for (int64_t i = 0; i < count; ++i) all[i].id = first + i;
+  return all;
+}
+
 // One call of run_on_devices.
 class Run {
  public:
-  Run(Mesh mesh, const std::function<void(int64_t)>& task)
-      : task_(task), network_(shared_memory_network(mesh)), failures_(mesh.size()) {}
+  Run(Mesh mesh, const std::function<void(int64_t)>& task, std::unique_ptr<Network> network)
+      : task_(task), network_(std::move(network)), failures_(mesh.size()) {}
 
   void run(const Ints& positions) {
     attempt(positions[0], [&] {
@@ -134,19 +152,20 @@ void config::set_num_cpu_devices(int64_t count) {
         fmt::format("the number of CPU devices must be from {} to {}, but got {}", least, kMostCpuDevices, count),
         {.detail = "it can't shrink, since arrays may live on the devices that there are"});
   }
+  if (are_numbered && count != cpu_devices) {
+    throw ValueError(fmt::format("each process has {} CPU devices, and that can't change once they are in use", least),
+                     {.hint = "in a job of several processes, set jax_num_cpu_devices first"});
+  }
   cpu_devices = count;
 }
 
-std::vector<Device> devices() { return local_devices(); }
+std::vector<Device> devices() { return run_of_devices(0, device_count()); }
+std::vector<Device> local_devices() { return run_of_devices(process_index() * devices_of_each(), devices_of_each()); }
 
-std::vector<Device> local_devices() {
-  std::vector<Device> all(local_device_count());
-  for (size_t i = 0; i < all.size(); ++i) all[i].id = static_cast<int64_t>(i);
-  return all;
-}
+int64_t device_count() { return process_count() * devices_of_each(); }
+int64_t local_device_count() { return devices_of_each(); }
 
-int64_t device_count() { return std::ssize(devices()); }
-int64_t local_device_count() { return config::num_cpu_devices(); }
+int64_t process_index(Device device) { return process_count() == 1 ? 0 : device.id / devices_of_each(); }
 
 Mesh make_mesh(const Ints& sizes, const std::vector<std::string>& axis_names) {
   const int64_t needed = Mesh::abstract(sizes, axis_names).size();
@@ -159,7 +178,12 @@ Mesh make_mesh(const Ints& sizes, const std::vector<std::string>& axis_names) {
   return {sizes, axis_names, first};
 }
 
-bool is_addressable(Device device) { return device.id >= 0 && device.id < local_device_count(); }
+bool is_addressable(Device device) { return device.id >= 0 && device.id / devices_of_each() == process_index(); }
+
+bool spans_processes(Mesh mesh) {
+  const auto is_elsewhere = [&](Device device) { return process_index(device) != process_index(mesh.devices()[0]); };
+  return process_count() > 1 && std::ranges::any_of(mesh.devices(), is_elsewhere);
+}
 
 Ints addressable_positions(Mesh mesh) {
   if (mesh.is_abstract()) {
@@ -182,11 +206,21 @@ bool is_default_device(Mesh mesh) {
   return mesh.sizes().empty() && !mesh.is_abstract() && mesh.devices()[0] == local_devices()[0];
 }
 
-void run_on_devices(Mesh mesh, const std::function<void(int64_t)>& task) {
+void run_on_devices(Mesh mesh, const std::function<void(int64_t)>& task, const Purpose* purpose) {
   const Ints positions = addressable_positions(mesh);
   if (positions.empty()) return;
-  const BlockingScope unlocked;
-  Run(mesh, task).run(positions);
+  const auto run = [&](std::unique_ptr<Network> network) {
+    const BlockingScope unlocked;
+    Run(mesh, task, std::move(network)).run(positions);
+  };
+  if (purpose == nullptr) return run(shared_memory_network(mesh));
+  const job::Courier::Turn turn(job::courier());
+  try {
+    run(job::network(mesh, *purpose));
+  } catch (...) {
+    job::courier().give_up();
+    throw;
+  }
 }
 
 Communicator& this_device() {

@@ -66,6 +66,7 @@ Shards Shards::cut(const ArrayType& type, const Sharding& sharding, const Buffer
     }
     shards.buffers_[position] = buffer;
   }
+  if (spans_processes(mesh)) shards.origin_ = digest_of(whole.data(), type.nbytes());
   return shards;
 }
 
@@ -82,18 +83,24 @@ const Buffer& Shards::whole() const {
   return whole_;
 }
 
-Buffer Shards::assemble() const {
+Ints Shards::holders() const {
   const Mesh mesh = sharding_.mesh();
   const Axes axes = axes_of(layout_);
   Ints holders(span_of(mesh, axes), -1);
   for (int64_t position = mesh.size(); position-- > 0;) {
     if (!buffers_[position].is_null()) holders[rank_along(mesh, axes, position)] = position;
   }
+  return holders;
+}
+
+Buffer Shards::assemble() const {
+  const Ints holders = this->holders();
   if (holders.contains(-1)) {
-    throw ValueError(fmt::format("parts of this {} array are held only by other processes", type_),
-                     {.hint = "read its addressable_shards, or replicate it first with device_put"});
+    throw ValueError(
+        fmt::format("parts of this {} array are held only by other processes", type_),
+        {.hint = "read its addressable_shards, or call multihost_utils.process_allgather in every process"});
   }
-  if (axes.empty()) return buffers_[holders[0]];
+  if (holders.size() == 1) return buffers_[holders[0]];
   Buffer whole = allocate_array(type_, type_.nbytes());
   for (const int64_t position : holders) {
     for_each_run(type_, sharding_, position, [&](size_t to, size_t from, size_t bytes) {

@@ -21,16 +21,24 @@ class Shards {
   const std::vector<Buffer>& buffers() const { return buffers_; }
   ArrayType shard_type() const;
 
+  // A digest of the array that these were cut from, if every process had to give the same one; else 0.
+  uint64_t origin() const { return origin_; }
+  // Whether this process has every part.
+  bool is_complete() const { return !holders().contains(-1); }
+
   // The row-major array, put together on first use and then kept. Throws ValueError if this process lacks a part.
   const Buffer& whole() const;
 
  private:
+  // For each different part, a position that holds it in this process, or -1.
+  Ints holders() const;
   Buffer assemble() const;
 
   ArrayType type_;
   Layout layout_;
   Sharding sharding_;
   std::vector<Buffer> buffers_;
+  uint64_t origin_ = 0;
   mutable Buffer whole_;
 };
 

@@ -24,6 +24,7 @@
 
 #include "base/format.h"
 #include "runtime/float_mode.h"
+#include "runtime/job/job.h"
 #include "runtime/machine.h"
 
 namespace lisse {
@@ -207,7 +208,8 @@ struct PoolRelease {
 
 int choose_thread_count() {
   const char* setting = std::getenv("LISSE_NUM_THREADS");
-  if (setting == nullptr || *setting == '\0') return std::min(usable_cpus(), kMostThreads);
+  if (setting == nullptr || *setting == '\0')
+    return std::min(usable_cpus(), job::thread_share().value_or(kMostThreads));
   const std::string_view text = setting;
   int count = 0;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <map>
@@ -11,6 +12,7 @@
 #include "base/context.h"
 #include "base/fork.h"
 #include "lisse/error.h"
+#include "runtime/timeline_spans.h"
 
 namespace lisse {
 namespace {
@@ -44,6 +46,13 @@ int32_t this_track(Recorder& state) {
   return track;
 }
 
+int32_t total_of(Recorder& state, const StepDescriptionPtr& step, Location caller) {
+  std::vector<Timeline::Total>& totals = state.timeline.totals;
+  const auto [total, is_new] = state.totals.try_emplace({step.get(), caller.file, caller.line}, totals.size());
+  if (is_new) totals.push_back({step, caller});
+  return total->second;
+}
+
 }  // namespace
 
 std::atomic<bool> timeline_is_on{false};
@@ -75,9 +84,7 @@ void TimedStep::begin(const StepDescriptionPtr& step) {
   const std::lock_guard lock(state.mutex);
   if (!is_profiling()) return;
   Timeline& timeline = state.timeline;
-  const auto [total, is_new] = state.totals.try_emplace({step.get(), caller.file, caller.line}, timeline.totals.size());
-  if (is_new) timeline.totals.push_back({step, caller});
-  total_ = total->second;
+  total_ = total_of(state, step, caller);
   if (timeline.events.size() < Timeline::kMostEvents) {
     event_ = static_cast<int32_t>(timeline.events.size());
     timeline.events.push_back({total_, this_track(state), now() - state.start});
@@ -101,6 +108,22 @@ void TimedStep::end() {
   if (event_ < 0) return;
   state.timeline.events[event_].start = start_ - state.start;
   state.timeline.events[event_].nanoseconds = nanoseconds;
+}
+
+void record_span(const char* track, const StepDescriptionPtr& step, std::chrono::steady_clock::time_point start) {
+  Recorder& state = recorder();
+  const std::lock_guard lock(state.mutex);
+  if (!is_profiling()) return;
+  Timeline& timeline = state.timeline;
+  const int64_t begin = std::max(std::chrono::nanoseconds(start.time_since_epoch()).count(), state.start);
+  const int64_t nanoseconds = now() - begin;
+  const int32_t total = total_of(state, step, {});
+  ++timeline.totals[total].calls;
+  timeline.totals[total].nanoseconds += nanoseconds;
+  if (timeline.events.size() == Timeline::kMostEvents) return;
+  const auto place = static_cast<int32_t>(std::ranges::find(timeline.threads, track) - timeline.threads.begin());
+  if (place == std::ssize(timeline.threads)) timeline.threads.emplace_back(track);
+  timeline.events.push_back({total, place, begin - state.start, nanoseconds});
 }
 
 }  // namespace lisse

@@ -5,10 +5,18 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from lisse import _core
-from lisse._core import Array
+from lisse._core import Array, multihost
 from lisse._core import sharding as core
 from lisse._sharding.arrays import for_each_leaf
-from lisse._sharding.mesh import AbstractMesh, Device, handle_of, make_mesh
+from lisse._sharding.mesh import (
+    AbstractMesh,
+    Device,
+    handle_of,
+    local_devices,
+    make_mesh,
+    process_count,
+    process_indices,
+)
 from lisse._sharding.shardings import NamedSharding, PartitionSpec
 from lisse._transforms.batching import axis_label, vmap
 from lisse._transforms.common import FlatFunction, integers, name_of, named_after, require_callable
@@ -85,31 +93,64 @@ def pmap(
     devices: Sequence[Device] | None = None,
     donate_argnums: int | Sequence[int] = (),
 ) -> Callable[..., Any]:
-    """`jit(vmap(fun, ...))`, with each example on a device of its own."""
+    """`jit(vmap(fun, ...))`, with each example on a device of its own.
+
+    In a job of several processes, each gives and gets the examples of its own devices, and collectives span them all.
+    """
     require_callable(fun, "pmap")
     name, static = axis_label(axis_name) or "<pmap>", integers(static_broadcasted_argnums, "static_broadcasted_argnums")
+    processes = process_count() if devices is None else len({device.process_index for device in devices})
 
-    def spread(tree: PyTree, axes: PyTree) -> PyTree:
-        leaves, structure = _core.flatten_traced(tree)
-        for i, axis in enumerate(for_each_leaf(axes, structure, "the axes of pmap")):
-            if axis is not None and -leaves[i].ndim <= axis < leaves[i].ndim:  # else vmap has an error to raise
-                mesh = make_mesh((leaves[i].shape[axis],), (name,), devices=devices)
-                spec = PartitionSpec(*[None] * (axis % leaves[i].ndim), name)
-                leaves[i] = core.constrain(leaves[i], NamedSharding(mesh, spec)._handle)
-        return structure.unflatten(leaves)
+    def sharding_for(size: int, axis: int) -> core.Sharding:
+        chosen = devices
+        if chosen is None and processes > 1:
+            chosen = [device for index in process_indices() for device in local_devices(index)[: size // processes]]
+        return NamedSharding(make_mesh((size,), (name,), devices=chosen), PartitionSpec(*[None] * axis, name))._handle
+
+    def spread(x: Array, axis: int) -> Array:
+        return core.constrain(x, sharding_for(x.shape[axis], axis))
+
+    def from_local(x: Array, axis: int) -> Array:
+        return multihost.from_local_data(sharding_for(x.shape[axis] * processes, axis), x, None)
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        each = in_axes if isinstance(in_axes, tuple | list) else (in_axes,) * len(args)
-        places = [i for i in range(len(args)) if i not in static]
-        axes = tuple(axis for i, axis in enumerate(each) if i not in static)
+        traced, axes = _mapped_arguments(args, in_axes, static)
 
-        def of_traced(*traced: Any, **keywords: Any) -> Any:
-            given = dict(zip(places, traced, strict=True))
-            return fun(*(given.get(i, value) for i, value in enumerate(args)), **keywords)
+        def of_traced(*given: Any, **keywords: Any) -> Any:
+            return fun(*_with_static(given, args, static), **keywords)
 
-        traced = tuple(args[i] for i in places)
-        if len(axes) == len(traced):
-            traced = spread(traced, axes)
-        return spread(vmap(of_traced, axes, out_axes, axis_name)(*traced, **spread(kwargs, 0)), out_axes)
+        traced, keywords = _along(traced, axes, spread), _along(kwargs, 0, spread)
+        return _along(vmap(of_traced, axes, out_axes, axis_name)(*traced, **keywords), out_axes, spread)
 
-    return jit(named_after(fun, mapped), static_argnums=static, donate_argnums=donate_argnums)
+    compiled = jit(named_after(fun, mapped), static_argnums=static, donate_argnums=donate_argnums)
+
+    def across_processes(*args: Any, **kwargs: Any) -> Any:
+        whole = _along(*_mapped_arguments(args, in_axes, static), from_local)
+        result = compiled(*_with_static(whole, args, static), **_along(kwargs, 0, from_local))
+        return _along(result, out_axes, lambda x, _: multihost.local_data(x))
+
+    return compiled if processes == 1 else named_after(fun, across_processes)
+
+
+def _mapped_arguments(args: tuple[Any, ...], in_axes: PyTree, static: Sequence[int]) -> tuple[tuple[Any, ...], PyTree]:
+    """Those that aren't static, and their axes."""
+    each = in_axes if isinstance(in_axes, tuple | list) else (in_axes,) * len(args)
+    return tuple(x for i, x in enumerate(args) if i not in static), tuple(
+        x for i, x in enumerate(each) if i not in static
+    )
+
+
+def _with_static(mapped: Sequence[Any], args: tuple[Any, ...], static: Sequence[int]) -> list[Any]:
+    rest = iter(mapped)
+    return [value if i in static else next(rest) for i, value in enumerate(args)]
+
+
+def _along(tree: PyTree, axes: PyTree, change: Callable[[Array, int], Array]) -> PyTree:
+    """Changes each leaf that has an axis. Axes that don't fit are left for vmap to complain of."""
+    if isinstance(tree, tuple) and isinstance(axes, tuple) and len(tree) != len(axes):
+        return tree
+    leaves, structure = _core.flatten_traced(tree)
+    for i, axis in enumerate(for_each_leaf(axes, structure, "the axes of pmap")):
+        if axis is not None and -leaves[i].ndim <= axis < leaves[i].ndim:
+            leaves[i] = change(leaves[i], axis % leaves[i].ndim)
+    return structure.unflatten(leaves)
