@@ -66,7 +66,7 @@ TEST(Dim, ReadsWhatItWrites) {
     EXPECT_EQ(to_string(Dim::parse(text)), text);
   }
   EXPECT_EQ(to_string(Dim::parse(" 3 + n * 2 * batch ")), "2*batch*n+3");
-  for (const char* text : {"", "n+", "2n", "n**2", "(n)", "n m", "1.5", "99999999999999999999"}) {
+  for (const char* text : {"", "n+", "2n", "n**2", "(n", "n m", "1.5", "99999999999999999999"}) {
     EXPECT_THROW(Dim::parse(text), ValueError) << text;
   }
   EXPECT_THROW_SAYING(Dim::named("2d"), ValueError, "2d");
