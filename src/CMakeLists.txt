@@ -6,6 +6,7 @@ target_compile_options(lisse_internal INTERFACE -Wall -Wextra -fno-semantic-inte
 target_link_libraries(lisse_internal INTERFACE fmt::fmt)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/standalone/[a-z_]+.cpp$")
 add_library(lisse SHARED ${sources})
 add_library(lisse::lisse ALIAS lisse)
 target_compile_features(lisse PUBLIC cxx_std_20)
@@ -25,6 +26,14 @@ list(FILTER builders EXCLUDE REGEX "/(ir/(graph|stage|dim_rule)|loops/(builder|a
 set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 # Else every complex product in a Fourier transform is checked for a NaN that might have been an infinity.
 set_source_files_properties(fft/rows.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
+
+# What compile_to links into a library. It is found beside liblisse, and shares that library's objects.
+file(GLOB standalone CONFIGURE_DEPENDS standalone/*.cpp)
+add_library(lisse_runtime STATIC ${standalone} "$<FILTER:$<TARGET_OBJECTS:lisse>,INCLUDE,lisse.dir/(./)?(base|runtime)/>")
+set_target_properties(lisse_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(lisse_runtime SYSTEM PRIVATE ${LISSE_XXHASH_INCLUDE})
+target_link_libraries(lisse_runtime PRIVATE lisse_internal)
+target_compile_options(lisse_runtime PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # Cached kernels are keyed on the code that generates them, so that a new build never loads an old one.
 file(GLOB generators CONFIGURE_DEPENDS compiler/cpu/* loops/*)

@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Each folder of src/, in order, with the public headers that it implements. Including one counts as using the folder.
 LAYERS = {
     "base": [
+        "check_error",
         "config",
         "containers",
         "dtype",
@@ -23,6 +24,7 @@ LAYERS = {
         "tree_def",
     ],
     "runtime": ["devices", "performance", "processes"],
+    "standalone": [],
     "loops": [],
     "ir": ["array", "debug"],
     "primitives": ["lax", "operators"],

@@ -7,15 +7,10 @@
 #include <vector>
 
 #include "lisse/array.h"
-#include "lisse/error.h"
+#include "lisse/check_error.h"
 
 namespace lisse {
 
-// A failed `check` or `error_if`.
-class CheckError : public ValueError {
- public:
-  using ValueError::ValueError;
-};
 // What Watch::kNans and Watch::kInfs throw.
 class FloatingPointError : public ValueError {
  public:

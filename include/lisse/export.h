@@ -24,6 +24,12 @@ Array stand_in(const ArrayType& type);
 // A size as an operand of array functions. It may be symbolic.
 Array dim_as_value(Dim size);
 
+struct LibraryOptions {
+  std::map<std::string, int64_t> sizes{};  // one for each named size
+  std::string name{};                      // of the files, and the prefix of the functions; by default the function's
+  std::string target{};                    // "sse", "avx2", "avx512" or "neon"; by default the widest that runs here
+};
+
 // A traced function with the arrays that it closed over. It never changes, and may be called from many threads.
 class Exported {
  public:
@@ -58,6 +64,9 @@ class Exported {
 
   std::string serialize() const;
   void save(const std::string& path) const;
+
+  // Writes NAME.h, libNAME.so, libNAME.a and NAME.weights, which need no part of Lisse to run. Gives NAME.
+  std::string compile_to(const std::string& folder, const LibraryOptions& options = {}) const;
 
   const State& state() const { return *state_; }
 

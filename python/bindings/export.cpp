@@ -136,6 +136,10 @@ void bind_exported(Scope& m) {
   });
   type.def("save", "(self, path: str | os.PathLike[str]) -> None", "",
            [](const Exported& e, nb::handle path) { e.save(to_path(path)); });
+  type.def(
+      "compile_to", "(self, folder: str | os.PathLike[str], sizes: dict[str, int], name: str, target: str) -> str", "",
+      [](const Exported& e, nb::handle folder, const std::map<std::string, int64_t>& sizes, const std::string& name,
+         const std::string& target) { return e.compile_to(to_path(folder), {sizes, name, target}); });
 }
 
 const Registration registration("export", [](Scope& m) {

@@ -4,6 +4,7 @@
 
 #include "base/watch.h"
 #include "compiler/control_flow.h"
+#include "compiler/cpu/ahead_of_time.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/steps.h"
 #include "compiler/describe.h"
@@ -63,6 +64,11 @@ GraphPtr simplify(GraphPtr graph, Dump& dump) {
 Program lower(const Graph& simplified) { return overlap_exchanges(lower_to_kernels(simplified, cpu::choose_blocking)); }
 
 Executable compile(const GraphPtr& graph, const Mask& donated, std::string_view name) {
+  const cpu::AheadOfTime::Pause for_this_process;
+  return compile_part(graph, donated, name);
+}
+
+Executable compile_part(const GraphPtr& graph, const Mask& donated, std::string_view name) {
   const TimedStep timed(is_profiling() ? std::make_shared<StepDescription>(StepDescription{"compile"}) : nullptr);
   Dump dump(name);
   const GraphPtr simplified = simplify(graph, dump);

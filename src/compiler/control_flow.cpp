@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/compile.h"
+#include "compiler/cpu/make.h"
 #include "compiler/cpu/native_loop.h"
 #include "transforms/control/primitives.h"
 #include "transforms/control/rewire.h"
@@ -15,7 +16,9 @@ namespace {
 ExecutablePtr compile_body(const GraphPtr& graph, size_t first_donated, size_t donated, std::string_view name) {
   Mask mask(first_donated);
   mask.resize(first_donated + donated, true);
-  return graph->derived<Executable>("body" + to_string(mask), [&] { return compile(graph, mask, name); });
+  const auto body = [&] { return compile_part(graph, mask, name); };
+  if (cpu::AheadOfTime::current() != nullptr) return std::make_shared<Executable>(body());
+  return graph->derived<Executable>("body" + to_string(mask), body);
 }
 
 GraphPtr simplified_body(const GraphPtr& graph) {
@@ -39,14 +42,14 @@ std::optional<ControlStep> compile_control_flow(const Primitive& op, Types in) {
     std::vector<ExecutablePtr> branches;
     for (const GraphPtr& branch : cond->branches())
       branches.push_back(compile_body(branch, 0, in.size() - 1, "branch"));
-    return cond_step(branches, in[0].dtype);
+    return cpu::make<cond_step>(branches, in[0].dtype);
   }
   if (const auto* loop = op.as<Loop>()) {
     if (std::optional<ControlStep> step = cpu::native_loop_step(*loop, in, simplified_body)) return step;
   }
   if (const auto* loop = op.as<While>()) {
-    return while_step(compile_body(loop->test(), 0, 0, "while_test"),
-                      compile_body(loop->body(), loop->consts(), loop->carries(), "while_body"));
+    return cpu::make<while_step>(compile_body(loop->test(), 0, 0, "while_test"),
+                                 compile_body(loop->body(), loop->consts(), loop->carries(), "while_body"));
   }
   const auto* scan = op.as<Scan>();
   if (scan == nullptr) return std::nullopt;
@@ -55,7 +58,7 @@ std::optional<ControlStep> compile_control_flow(const Primitive& op, Types in) {
   for (const ValueId slice : Span(body.inputs()).from(layout.consts + layout.carries)) {
     layout.slice_bytes.push_back(body.type(slice).nbytes());
   }
-  return scan_step(compile_body(scan->body(), layout.consts, layout.carries, "scan_body"), layout);
+  return cpu::make<scan_step>(compile_body(scan->body(), layout.consts, layout.carries, "scan_body"), layout);
 }
 
 }  // namespace lisse

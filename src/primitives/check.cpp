@@ -1,10 +1,9 @@
 // The primitive that raises an error from compiled code.
 
-#include <cstring>
-
 #include "base/error.h"
 #include "primitives/indexing.h"
 #include "primitives/rules.h"
+#include "runtime/checks.h"
 
 namespace lisse {
 namespace {
@@ -38,16 +37,7 @@ class Check final : public Primitive {
   Lowering lowering() const override { return Lowering::kHost; }
 
   HostRoutine host_routine(Types in, Location where) const override {
-    return
-        [self = shared_from_this(), this, count = in[0].nbytes(), dtype = in[1].dtype, where](std::byte* const* data) {
-          const auto* first = static_cast<const std::byte*>(std::memchr(data[0], 1, count));
-          if (first == nullptr) return;
-          std::string summary = summary_;
-          if (const size_t blank = summary.find("{}"); blank != std::string::npos) {
-            summary.replace(blank, 2, to_string(Scalar::load(dtype, data[1] + (first - data[0]) * itemsize(dtype))));
-          }
-          throw_error(kind_, summary, {.hint = hint_, .where = where});
-        };
+    return CheckRoutine{kind_, summary_, hint_, in[0].nbytes(), in[1].dtype, where};
   }
 
  private:

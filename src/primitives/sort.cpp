@@ -35,11 +35,7 @@ class SortOrder final : public Primitive {
   HostRoutine host_routine(Types in, Location /*where*/) const override {
     const int64_t length = in[0].shape.back().value();
     const int64_t rows = length == 0 ? 0 : element_count(in[0].shape).value() / length;
-    return [keys = in.size(), length, rows](std::byte* const* data) {
-      SmallVector<const uint64_t*> columns;
-      for (size_t i = 0; i < keys; ++i) columns.push_back(reinterpret_cast<const uint64_t*>(data[i]));
-      sort_rows(columns, rows, length, reinterpret_cast<int64_t*>(data[keys]));
-    };
+    return SortRoutine{in.size(), rows, length};
   }
 };
 

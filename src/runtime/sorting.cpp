@@ -125,12 +125,15 @@ class RowSorter {
 
 }  // namespace
 
-void sort_rows(Span<const uint64_t*> keys, int64_t rows, int64_t length, int64_t* order) {
+void SortRoutine::operator()(std::byte* const* data) const {
   constexpr int64_t kTasksPerRound = 64;
   if (rows == 0 || length == 0) return;
+  SmallVector<const uint64_t*> columns;
+  for (size_t i = 0; i < keys; ++i) columns.push_back(reinterpret_cast<const uint64_t*>(data[i]));
+  auto* order = reinterpret_cast<int64_t*>(data[keys]);
   const auto sort_range = [&](int64_t begin, int64_t end, bool is_parallel) {
     RowSorter sorter(length, is_parallel);
-    for (int64_t row = begin; row < end; ++row) sorter.sort(keys, row * length, order + row * length);
+    for (int64_t row = begin; row < end; ++row) sorter.sort(columns, row * length, order + row * length);
   };
   if (length > 2 * kElementsPerTask && rows < thread_count()) return sort_range(0, rows, true);
   const int64_t share = std::max<int64_t>(1, kElementsPerTask / 4 / length);

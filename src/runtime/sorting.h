@@ -1,13 +1,18 @@
 // A stable sort of rows of unsigned integers.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
-
-#include "lisse/containers.h"
 
 namespace lisse {
 
-// Writes, for each row, the positions that sort it. The first of the keys counts most.
-void sort_rows(Span<const uint64_t*> keys, int64_t rows, int64_t length, int64_t* order);
+// Its arrays are the uint64 keys, of which the first counts most, and then for each row the int64 positions that sort
+// it.
+struct SortRoutine {
+  size_t keys = 0;
+  int64_t rows = 0, length = 0;
+
+  void operator()(std::byte* const* data) const;
+};
 
 }  // namespace lisse

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Sequence
 
 import lisse
-from lisse._command import train
+from lisse._command import compile, train
 
-SUBCOMMANDS = {"train": train}
+SUBCOMMANDS = {"train": train, "compile": compile}
 INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status: int = SUBCOMMANDS[flags.command].run(flags)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except (lisse.errors.Error, OSError) as error:
+    except (lisse.errors.Error, OSError, ModuleNotFoundError) as error:
         # A command's user wrote no line of code.
         print(f"lisse {flags.command}:", re.sub(r"\n  at .*", "", str(error)), file=sys.stderr)
         return 1

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lisse import _core
@@ -79,6 +79,23 @@ class Exported:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes those bytes to a file, which appears whole or not at all."""
         self._flat.save(path)
+
+    def compile_to(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        sizes: Mapping[str, int] | None = None,
+        name: str | None = None,
+        target: str | None = None,
+    ) -> str:
+        """Writes NAME.h, libNAME.so, libNAME.a and NAME.weights, which need no part of Lisse to run. Gives NAME.
+
+        Args:
+            sizes: one for each named size.
+            name: of the files, and the prefix of the C functions; by default the function's.
+            target: "sse", "avx2", "avx512" or "neon"; by default the widest that this processor has.
+        """
+        return self._flat.compile_to(folder, dict(sizes or {}), name or "", target or "")
 
 
 def _without_statics(

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/format.h"
+#include "compiler/cpu/make.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/scalar_ops.h"
 #include "compiler/cpu/vector_math.h"
@@ -383,7 +384,7 @@ std::vector<CodeRequest> attention_requests(const AttentionShape& shape) {
 std::unique_ptr<Step> make_attention_step(const AttentionShape& shape, const Code*& code) {
   AttentionPlan plan{shape, choose_blocking(shape), {}};
   for (const auto& [which, request] : needed_code(shape)) plan.code[static_cast<size_t>(which)] = *code++;
-  return attention_step(std::move(plan));
+  return make<attention_step>(std::move(plan));
 }
 
 }  // namespace lisse::cpu

@@ -9,6 +9,7 @@
 #include "base/fork.h"
 #include "base/format.h"
 #include "base/stats.h"
+#include "compiler/cpu/ahead_of_time.h"
 #include "compiler/cpu/build_id.h"
 #include "compiler/cpu/disk_cache.h"
 #include "compiler/cpu/llvm.h"
@@ -103,6 +104,7 @@ std::string disk_key(const std::string& key) {
 }
 
 std::vector<Code> find_code(const std::vector<CodeRequest>& requests) {
+  if (AheadOfTime* library = AheadOfTime::current()) return library->compile(requests);
   std::vector<Code> codes(requests.size());
   std::unordered_map<std::string_view, size_t> first_with_key;
   std::vector<size_t> missing;

@@ -8,6 +8,7 @@
 #include "compiler/compile.h"
 #include "compiler/cpu/code_cache.h"
 #include "compiler/cpu/llvm.h"
+#include "compiler/cpu/make.h"
 #include "compiler/cpu/unroller.h"
 #include "ir/constant.h"
 #include "ir/stored.h"
@@ -355,11 +356,11 @@ std::optional<ControlStep> native_loop_step(const Loop& loop, Types in, Simplify
   native.scratch_array = in.size() + loop.body()->outputs().size();
   native.scratch_offset = generator.scratch_bytes();
   for (const GraphPtr& graph : generator.calls()) {
-    const ControlStep call = call_step(std::make_shared<Executable>(compile(graph, {}, "host_call")));
+    const ControlStep call = make<call_step>(std::make_shared<Executable>(compile_part(graph, {}, "host_call")));
     native.routines.push_back(call.routine);
     step.scratch_bytes = std::max(step.scratch_bytes, native.scratch_offset + call.scratch_bytes);
   }
-  step.routine = native_loop_routine(std::move(native));
+  step.routine = make<native_loop_routine>(std::move(native));
   for (size_t i = 0; i < loop.carries(); ++i) step.in_place.emplace_back(loop.consts() + i, in.size() + i);
   return step;
 }

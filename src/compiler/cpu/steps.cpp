@@ -9,6 +9,7 @@
 #include "compiler/cpu/attention.h"
 #include "compiler/cpu/code_cache.h"
 #include "compiler/cpu/loops.h"
+#include "compiler/cpu/make.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/schedule.h"
 #include "compiler/cpu/tuning.h"
@@ -135,17 +136,18 @@ std::unique_ptr<Step> make_loops(const LoopLaunch& loops, const Code& code, bool
   // Tasks that write partial results decide how a sum is grouped.
   if (std::none_of(loops.kernel.exprs.begin(), loops.kernel.exprs.end(), is_part)) {
     grid.rows_per_task *= schedule.task_scale;
-    if (parallel) share_rows_evenly(grid);
+    if (parallel && AheadOfTime::current() == nullptr) share_rows_evenly(grid);
   }
-  return loop_step({code, loops.kernel.parameters()}, grid, scratch_bytes(loops.kernel, grid.columns_per_task),
-                   parallel != schedule.flips_threading);
+  return make<loop_step>(LoopCall{code, loops.kernel.parameters()}, grid,
+                         scratch_bytes(loops.kernel, grid.columns_per_task), parallel != schedule.flips_threading);
 }
 
 // The fastest of the variants if this thread is tuning, and otherwise the first.
 std::unique_ptr<Step> choose_variant(const Launch& launch, const Program& program, size_t variants,
-                                     const std::function<std::unique_ptr<Step>(size_t)>& make) {
-  if (!is_tuning() || work_of(launch, program) < kLeastParallelWork / 4) return make(0);
-  Trial trial{.key = {}, .variants = variants, .make = make, .array_bytes = {}};
+                                     const std::function<std::unique_ptr<Step>(size_t)>& build) {
+  if (!is_tuning() || AheadOfTime::current() != nullptr || work_of(launch, program) < kLeastParallelWork / 4)
+    return build(0);
+  Trial trial{.key = {}, .variants = variants, .make = build, .array_bytes = {}};
   for (const CodeRequest& request : requests_of(launch)) trial.key += request.key;
   for (const TensorId tensor : launch.arrays) {
     trial.array_bytes.push_back(program.tensors[tensor].type.nbytes());
@@ -157,7 +159,7 @@ std::unique_ptr<Step> choose_variant(const Launch& launch, const Program& progra
       trial.stable_array = matmul->rhs_array;
     trial.key += fmt::format(" {} {} {}", matmul->shape.rows, matmul->shape.columns, trial.stable_array.has_value());
   }
-  return make(fastest_variant(trial));
+  return build(fastest_variant(trial));
 }
 
 std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, const Code*& code) {
@@ -171,13 +173,20 @@ std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, co
     MatmulPlan plan = plan_matmul(*matmul, launch.arrays, program, code);
     return choose_variant(launch, program, std::size(kMatmulSchedules), [&](size_t variant) {
       plan.schedule = kMatmulSchedules[variant];
-      return matmul_step(plan);
+      return make<matmul_step>(plan);
     });
   }
   if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work))
     return make_attention_step(attention->shape, code);
-  if (const auto* host = std::get_if<HostLaunch>(&launch.work)) return host_step(host->routine);
-  return copy_step(program.tensors[launch.arrays[0]].type.nbytes());
+  if (const auto* host = std::get_if<HostLaunch>(&launch.work)) {
+    if (AheadOfTime::current() != nullptr && !has_recipe(host->routine)) {
+      throw ValueError(fmt::format("a standalone library cannot hold the operation {}", host->name),
+                       {.detail = "it has no factorisations, Fourier transforms or calls of the host",
+                        .where = launch.description.lines.empty() ? Location() : launch.description.lines[0]});
+    }
+    return make<host_step>(host->routine);
+  }
+  return make<copy_step>(program.tensors[launch.arrays[0]].type.nbytes());
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "base/format.h"
+#include "compiler/cpu/ahead_of_time.h"
 #include "lisse/error.h"
 
 namespace lisse::cpu {
@@ -33,14 +34,19 @@ Target with_registers(Target target) {
   return target;
 }
 
-Target restricted(const Target& host, std::string_view name) {
-  if (name == "16-lanes") return {host.triple, host.cpu, host.features, 64, 32};
-  Target target = named_target(name);
-  const auto architecture = [](const Target& of) { return of.triple.substr(0, of.triple.find('-')); };
+std::string architecture(const Target& target) { return target.triple.substr(0, target.triple.find('-')); }
+
+bool can_run(const Target& host, const Target& target) {
   bool runs = architecture(target) == architecture(host);
   std::istringstream features(target.features);
   for (std::string feature; std::getline(features, feature, ',');) runs = runs && has_feature(host, feature);
-  if (!runs)
+  return runs;
+}
+
+Target restricted(const Target& host, std::string_view name) {
+  if (name == "16-lanes") return {host.triple, host.cpu, host.features, 64, 32};
+  Target target = named_target(name);
+  if (!can_run(host, target))
     throw ValueError(fmt::format("LISSE_TARGET is '{}', which this processor, {}, cannot run", name, host.cpu));
   target.triple = host.triple;
   return target;
@@ -65,10 +71,29 @@ Target named_target(std::string_view name) {
   if (name == "avx512") return with_registers({x86, "x86-64-v4", avx2 + ",+avx512f,+avx512vl,+avx512bw,+avx512dq"});
   if (name == "neon") return with_registers({"aarch64-unknown-linux-gnu", "generic", "+neon"});
   throw ValueError(fmt::format("there is no target '{}'", name),
-                   {.hint = "LISSE_TARGET may be sse, avx2, avx512, neon or 16-lanes"});
+                   {.hint = "the targets are sse, avx2, avx512 and neon; LISSE_TARGET may also be 16-lanes"});
+}
+
+std::string_view best_target_name() {
+  for (const std::string_view name : {"neon", "avx512", "avx2"}) {
+    if (can_run(host_target(), named_target(name))) return name;
+  }
+  return "sse";
+}
+
+Target library_target(std::string_view name) {
+  Target target = named_target(name);
+  const Target& host = host_target();
+  if (architecture(target) != architecture(host)) {
+    throw ValueError(fmt::format("a library for {} cannot be linked on {}", name, architecture(host)),
+                     {.hint = "save the function, and run `lisse compile` on a machine of that architecture"});
+  }
+  target.triple = host.triple;
+  return target;
 }
 
 const Target& host_target() {
+  if (const AheadOfTime* library = AheadOfTime::current()) return library->target();
   static const Target& kHost = *new Target(detect());
   return kHost;
 }

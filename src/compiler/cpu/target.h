@@ -17,10 +17,15 @@ struct Target {
   int lanes() const { return vector_bytes / 4; }
 };
 
-// This processor, or the lesser one that LISSE_TARGET names.
+// This processor, or the lesser one that LISSE_TARGET names; but while compiling ahead of time, the library's.
 const Target& host_target();
 
 // "sse", "avx2", "avx512" or "neon": the oldest processors with those instructions. Throws a ValueError for any other.
 Target named_target(std::string_view name);
+
+// The widest of those that the host's target can run.
+std::string_view best_target_name();
+// A named target for a library, which is linked here. Throws a ValueError for one of another architecture.
+Target library_target(std::string_view name);
 
 }  // namespace lisse::cpu
