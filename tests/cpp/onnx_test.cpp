@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include "lisse/lax.h"
+#include "lisse/onnx.h"
+#include "lisse/transforms.h"
 #include "onnx/model.h"
 
 namespace lisse::onnx {
@@ -26,6 +29,18 @@ TEST(Onnx, DecodesWhatItEncodes) {
   EXPECT_EQ(model.graph.nodes.at(1).op_type, "LeakyRelu");
   EXPECT_EQ(std::get<float>(model.graph.nodes.at(1).attributes.at(0).value), 0.5F);
   EXPECT_EQ(proto::encode(model), bytes);
+}
+
+TEST(Onnx, AModelIsAFunctionOfItsParameters) {
+  const Model model = parse(proto::encode(small_model()));
+  EXPECT_EQ(model.function.inputs().at(0).shape, (Shape{Dim::named("batch"), 2}));
+  const Array x = Array::from_vector<float>({1, 1}, Shape{1, 2});
+  EXPECT_EQ(model.function(model.parameters, {x})[0].to_vector<float>(), (std::vector<float>{4, -1}));
+
+  const auto total = [&](const Parameters& parameters) {
+    return lax::reduce_sum(model.function(parameters, {x})[0], {0, 1});
+  };
+  EXPECT_EQ(grad(total)(model.parameters).at("weight").to_vector<float>(), (std::vector<float>{1, 0.5, 1, 0.5}));
 }
 
 }  // namespace
