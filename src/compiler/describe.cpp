@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "base/scopes.h"
 #include "compiler/fuse/attention.h"
+#include "primitives/projection.h"
 #include "transforms/call.h"
 #include "transforms/control/primitives.h"
 
@@ -153,6 +154,8 @@ double flops_of(const Graph& graph, const Node& node) {
   if (lowering == Lowering::kContraction) return 2 * points_of(graph, node);
   if (const auto attention = place_attention(graph, node))
     return (attention->shape.is_backward() ? 5 : 2) * attention->shape.work();
+  if (const auto* projection = node.op->as<Projection>())
+    return 2 * projection->shape(graph.types(node.inputs)).multiplications();
   if (lowering == Lowering::kReduction) return size_of(graph.type(node.inputs[0]));
   if (lowering != Lowering::kPointwise) return 0;
   static const std::unordered_set<std::string_view> kMoves{"concatenate", "convert", "gather", "pad", "stop_gradient"};

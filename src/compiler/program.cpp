@@ -51,6 +51,11 @@ struct DescribeLaunch {
     return fmt::format("attention{} {} x {}, {} head(s): {}\n", shape.is_backward() ? " backward" : "", shape.queries,
                        shape.keys, shape.heads(), join(arrays, " ", tensor_text));
   }
+  std::string operator()(const ProjectionLaunch& projection) const {
+    const ProjectionShape& shape = projection.shape;
+    return fmt::format("projection {} x {} x {}: {}\n", shape.rows, shape.depth, shape.columns,
+                       join(arrays, " ", tensor_text));
+  }
   std::string operator()(const CopyLaunch& /*copy*/) const {
     return fmt::format("copy t{} to t{}\n", arrays[1], arrays[0]);
   }

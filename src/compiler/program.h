@@ -7,6 +7,7 @@
 #include "loops/kernel.h"
 #include "runtime/attention_shape.h"
 #include "runtime/matmul_step.h"
+#include "runtime/projection_step.h"
 #include "runtime/timeline.h"
 
 namespace lisse {
@@ -41,6 +42,10 @@ struct AttentionLaunch {
   AttentionShape shape;
 };
 
+struct ProjectionLaunch {
+  ProjectionShape shape;
+};
+
 // From array 1 to array 0. It costs nothing if the memory plan puts both in one place.
 struct CopyLaunch {};
 
@@ -53,7 +58,7 @@ struct HostLaunch {
 
 // The first launch that names a tensor, unless it is an argument or a constant, writes it.
 struct Launch {
-  std::variant<LoopLaunch, MatmulLaunch, AttentionLaunch, CopyLaunch, HostLaunch> work;
+  std::variant<LoopLaunch, MatmulLaunch, AttentionLaunch, ProjectionLaunch, CopyLaunch, HostLaunch> work;
   std::vector<TensorId> arrays;
   // See describe_launches. The nodes are those of the graph that was lowered.
   StepDescription description{};

@@ -13,6 +13,7 @@
 #include "runtime/control_steps.h"
 #include "runtime/matmul_step.h"
 #include "runtime/native_loop_step.h"
+#include "runtime/projection_step.h"
 #include "runtime/sorting.h"
 
 namespace lisse::recipes {
@@ -26,7 +27,7 @@ Routine as_routine(Functor functor) {
 
 // Each gives a Step, a ControlStep or a Routine.
 inline constexpr auto kMakers = std::make_tuple(
-    loop_step, matmul_step, attention_step, copy_step, host_step, call_step, cond_step, while_step, scan_step,
+    loop_step, matmul_step, attention_step, projection_step, copy_step, host_step, call_step, cond_step, while_step, scan_step,
     native_loop_routine, as_routine<CheckRoutine>, as_routine<AssertRoutine>, as_routine<SortRoutine>);
 
 template <class Result, class... Parameters>
@@ -113,6 +114,8 @@ LISSE_TRANSFER(AttentionShape, dtype, query_is_narrow, batch, group, queries, ke
                views)
 LISSE_TRANSFER(AttentionBlocking, tile_rows, tile_columns, by_query)
 LISSE_TRANSFER(AttentionPlan, shape, blocking, code)
+LISSE_TRANSFER(ProjectionShape, rows, columns, depth, dtype, bits, is_counted)
+LISSE_TRANSFER(ProjectionPlan, shape, tile_rows, tile, round_row)
 LISSE_TRANSFER(ScanLayout, consts, carries, slice_bytes, length, reverse)
 LISSE_TRANSFER(NativeLoop::Copy, from, to, bytes)
 LISSE_TRANSFER(NativeLoop, code, length, constants, routines, scratch_array, scratch_offset, copies)

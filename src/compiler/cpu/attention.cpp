@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "compiler/cpu/make.h"
 #include "compiler/cpu/matmul.h"
-#include "compiler/cpu/scalar_ops.h"
+#include "compiler/cpu/routines.h"
 #include "compiler/cpu/vector_math.h"
 
 namespace lisse::cpu {
@@ -18,30 +18,7 @@ constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 int lanes_of(const Target& target, DType dtype) { return target.vector_bytes / static_cast<int>(itemsize(dtype)); }
 
-// Reads the fields of the function's one argument.
-template <class Arguments>
-class Fields {
- public:
-  explicit Fields(Emitter& emitter) : bytes_(emitter.parameter(0, uint8)) {}
-
-  Value operator()(int64_t Arguments::* field) const { return at(field).as(int64).load(); }
-  template <class T>
-  Pointer operator()(T* Arguments::* field, DType pointee) const {
-    return at(field).load_pointer(pointee);
-  }
-
- private:
-  template <class T>
-  Pointer at(T Arguments::* field) const {
-    const Arguments model{};
-    return bytes_ + (reinterpret_cast<const char*>(&(model.*field)) - reinterpret_cast<const char*>(&model));
-  }
-
-  Pointer bytes_;
-};
-
 Value exp_of(const Value& x) { return emit_math(ScalarOp::kExp, {x}); }
-Value widened(const Value& x) { return is_half(x.dtype) ? emit_scalar_op(ScalarOp::kConvert, {x}, float32) : x; }
 // What to take from scores before exp. Until a query has seen a key its peak is -inf, and -inf - -inf would be NaN.
 Value shift_for(const Value& peak) { return select(peak == kHidden, 0, peak); }
 
@@ -190,16 +167,6 @@ class PanelEmitter {
   Value stride_, begin_, end_, scale_, is_masked_;
 };
 
-// The even lanes of a and b, and then the odd ones.
-std::pair<Value, Value> unzipped(const Value& a, const Value& b) {
-  std::vector<int> even, odd;
-  for (int lane = 0; lane < a.lanes; ++lane) {
-    even.push_back(2 * lane);
-    odd.push_back(2 * lane + 1);
-  }
-  return {pick_lanes(a, b, even), pick_lanes(a, b, odd)};
-}
-
 // Lane i is the sum of the lanes of vectors[i].
 Value sums_of_lanes(Values vectors) {
   for (size_t count = vectors.size() / 2; count > 0; count /= 2) {
@@ -209,14 +176,6 @@ Value sums_of_lanes(Values vectors) {
     }
   }
   return vectors[0];
-}
-
-Value across_lanes(Value x, Value (*combine)(const Term&, const Term&)) {
-  for (int count = x.lanes; count > 1; count /= 2) {
-    const auto [even, odd] = unzipped(x, x);
-    x = combine(even, odd);
-  }
-  return x;
 }
 
 class QueryEmitter {

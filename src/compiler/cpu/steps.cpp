@@ -11,6 +11,7 @@
 #include "compiler/cpu/loops.h"
 #include "compiler/cpu/make.h"
 #include "compiler/cpu/matmul.h"
+#include "compiler/cpu/projection.h"
 #include "compiler/cpu/schedule.h"
 #include "compiler/cpu/tuning.h"
 #include "runtime/thread_pool.h"
@@ -37,6 +38,7 @@ CodeRequest pack_request(DType dtype, int64_t width, const MatrixView& view) {
 std::vector<CodeRequest> requests_of(const Launch& launch) {
   if (const auto* loops = std::get_if<LoopLaunch>(&launch.work)) return {loop_request(loops->kernel)};
   if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work)) return attention_requests(attention->shape);
+  if (const auto* product = std::get_if<ProjectionLaunch>(&launch.work)) return projection_requests(product->shape);
   const auto* matmul = std::get_if<MatmulLaunch>(&launch.work);
   if (matmul == nullptr) return {};
   const DType dtype = matmul->dtype;
@@ -63,6 +65,8 @@ double work_of(const Launch& launch, const Program& program) {
   }
   if (const auto* matmul = std::get_if<MatmulLaunch>(&launch.work)) return matmul->shape.multiplications() / lanes;
   if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work)) return attention->shape.work() / lanes;
+  if (const auto* product = std::get_if<ProjectionLaunch>(&launch.work))
+    return product->shape.multiplications() / lanes;
   double bytes = 0;
   for (const TensorId tensor : launch.arrays) bytes += static_cast<double>(program.tensors[tensor].type.nbytes());
   const auto* host = std::get_if<HostLaunch>(&launch.work);
@@ -178,6 +182,8 @@ std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, co
   }
   if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work))
     return make_attention_step(attention->shape, code);
+  if (const auto* product = std::get_if<ProjectionLaunch>(&launch.work))
+    return make_projection_step(product->shape, code);
   if (const auto* host = std::get_if<HostLaunch>(&launch.work)) {
     if (AheadOfTime::current() != nullptr && !has_recipe(host->routine)) {
       throw ValueError(fmt::format("a standalone library cannot hold the operation {}", host->name),

@@ -11,6 +11,7 @@
 #include "compiler/fuse/nest.h"
 #include "ir/constant.h"
 #include "primitives/assemble.h"
+#include "primitives/projection.h"
 #include "primitives/reduce.h"
 #include "primitives/windows.h"
 
@@ -337,6 +338,10 @@ class Lowerer {
     for (const ValueId output : node.outputs) arrays.push_back(tensor_of(output));
     if (std::optional<PlacedAttention> attention = place_attention(graph_, node)) {
       program_.launches.push_back({AttentionLaunch{std::move(attention->shape)}, std::move(arrays)});
+      return;
+    }
+    if (const auto* projection = node.op->as<Projection>()) {
+      program_.launches.push_back({ProjectionLaunch{projection->shape(graph_.types(node.inputs))}, std::move(arrays)});
       return;
     }
     if (const std::optional<ControlStep> step = compile_control_flow(*node.op, graph_.types(node.inputs))) {
