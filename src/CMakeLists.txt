@@ -24,6 +24,9 @@ list(FILTER builders EXCLUDE REGEX "/(ir/(array|trace|primitive)|primitives/(ari
 # And these are on the path of every new shape.
 list(FILTER builders EXCLUDE REGEX "/(ir/(graph|stage|dim_rule)|loops/(builder|affine|kernel)|simplify/(rewrite|cleanup)).cpp$")
 set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+# These loop over weights and logits.
+set_source_files_properties(nn/quantizer.cpp generate/sampler.cpp generate/cache.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # Else every complex product in a Fourier transform is checked for a NaN that might have been an infinity.
 set_source_files_properties(fft/rows.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
 

@@ -58,6 +58,7 @@ LAYERS = {
     "onnx": ["onnx"],
     "train": ["train"],
     "models": ["models"],
+    "generate": ["generate"],
     "debug": ["explain", "profile"],
     "util": ["test_util", "tree_util"],
     "export": ["export"],

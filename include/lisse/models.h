@@ -44,6 +44,8 @@ struct PretrainedOptions {
   std::string config{};  // a JSON object, whose values replace those of config.json
   // Draws the parts of the head that the checkpoint lacks, or has for other than `num_labels`, to be fine-tuned.
   ArrayLike key = none;
+  // As `quantize` does, but layer by layer as they are read. Parts that are drawn stay floats.
+  std::optional<nn::Quantization> quantize{};
 };
 
 // Reads config.json, and model.safetensors or its shards. A tensor that is missing or misshapen, or that the config
@@ -53,7 +55,11 @@ Model from_pretrained(const std::string& folder, const PretrainedOptions& option
 // A model with random weights.
 Model from_config(const Config& config, const ArrayLike& key, DType dtype = float32);
 
-// Writes a folder that from_pretrained and transformers load. Any LoRA is merged into the weights that are written.
+// The model with small integers for weights: those of the table of tokens, and of each Linear but a classifier's.
+Model quantize(Model model, nn::Quantization to, Caller = {});
+
+// Writes a folder that from_pretrained and transformers load. Any LoRA is merged into the weights that are written, and
+// quantised ones are written as the floats that they stand for.
 void save_pretrained(const std::string& folder, const Model& model, Caller = {});
 
 }  // namespace lisse::models

@@ -163,12 +163,16 @@ const Registration registration("models", [](Scope& m) {
   m.def("part_fields", "() -> dict[str, tuple[str, ...]]", "The names of each part's fields.", Parts::fields);
   m.def("from_pretrained",
         "(folder: str | os.PathLike[str], dtype: DTypeLike | None, architecture: str, num_labels: int | None, "
-        "config: str, key: ArrayLike | None) -> Any",
+        "config: str, key: ArrayLike | None, quantize: str | None) -> Any",
         "Reads a folder.",
         [](nb::handle folder, OptionalDType dtype, const std::string& architecture, std::optional<int64_t> num_labels,
-           const std::string& config, const MaybeArray& key) {
-          return models::from_pretrained(to_path(folder), {dtype, architecture, num_labels, config, key.value});
+           const std::string& config, const MaybeArray& key, const std::optional<std::string>& quantize) {
+          models::PretrainedOptions options{dtype, architecture, num_labels, config, key.value};
+          if (quantize) options.quantize = nn::quantization_named(*quantize);
+          return models::from_pretrained(to_path(folder), options);
         });
+  m.def("quantize", "(model: Any, to: str) -> Any", "Stores weights as small integers.",
+        [](const Model& model, const std::string& to) { return models::quantize(model, nn::quantization_named(to)); });
   m.def("from_config", "(config: CheckedConfig, key: ArrayLike, dtype: DTypeLike) -> Any", "Draws a model.",
         [](const Config& config, const Key& key, DType dtype) { return models::from_config(config, key, dtype); });
   m.def("save_pretrained", "(folder: str | os.PathLike[str], model: Any) -> None", "Writes a folder.",

@@ -17,12 +17,4 @@ Array hidden_states(const Model& model, const Array& tokens, const Array& positi
 // The scores of the vocabulary, [..., vocab_size], for some of those states.
 Array vocabulary_logits(const Model& model, const Array& hidden);
 
-// Each is called on a layer as soon as it has been read, and may change it, so that a model can be made smaller
-// without ever being whole. A table that is tied is also the head.
-struct LayerHooks {
-  std::function<void(nn::Linear&)> linear{};
-  std::function<void(nn::Embedding&)> embedding{};
-};
-Model load_model(const std::string& folder, const PretrainedOptions& options, const LayerHooks& hooks);
-
 }  // namespace lisse::models

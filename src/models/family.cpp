@@ -47,15 +47,19 @@ void describe(FeedForward& mlp, const Settings& settings, const Tensors& up, con
 }
 
 Array embed(const nn::Embedding& table, const Array& ids) {
-  if (table.weight.is_null()) {
+  if (table.weight.is_null() && !table.quantized) {
     throw ValueError("this Embedding has no weight",
                      {.hint = "if it is a part that partition or filter gave, combine it with the rest first"});
   }
   // The label -100 is no token, and must not count from the end.
-  return take(table.weight, ids, 0, {.wrap_negative_indices = false});
+  const Array rows = table.quantized ? positions(table.num_embeddings) : table.weight;
+  const Array taken = take(rows, ids, 0, {.wrap_negative_indices = false});
+  return table.quantized ? table.quantized->rows(taken) : taken;
 }
 
-Array unembed(const nn::Embedding& table, const Array& x) { return nn::affine(x, table.weight, {}, "Embedding"); }
+Array unembed(const nn::Embedding& table, const Array& x) {
+  return table.quantized ? table.quantized->project(x) : nn::affine(x, table.weight, {}, "Embedding");
+}
 
 Array split_heads(const Array& x, const Settings& settings) {
   const Shape leading(x.shape().begin(), x.shape().end() - 1);

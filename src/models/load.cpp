@@ -41,22 +41,31 @@ class Drawer final : public TensorStore {
 class Reader final : public TensorStore {
  public:
   Reader(const std::string& folder, Checkpoint& checkpoint, const PretrainedOptions& options, DType dtype,
-         const LayerHooks& hooks)
-      : folder_(folder), checkpoint_(checkpoint), options_(options), dtype_(dtype), hooks_(hooks) {}
+         std::string token_table)
+      : folder_(folder),
+        checkpoint_(checkpoint),
+        options_(options),
+        dtype_(dtype),
+        token_table_(std::move(token_table)) {}
 
   std::optional<bool> contains(const std::string& name) const override { return checkpoint_.contains(name); }
 
   void exchange(Array& array, const Tensor& tensor) override {
     used_.insert(tensor.name);
     array = is_drawn(tensor) ? draw(tensor, options_.key, dtype_) : read(tensor);
+    is_token_table_ = tensor.name == token_table_;
+    stays_float_ = tensor.has_row_per_label || is_drawn(tensor);
   }
 
   void spare(const std::string& name, const Array& /*array*/) override { used_.insert(name); }
+  // Each layer is quantised as soon as it is read, so that the model is never whole in floats.
   void finish(nn::Linear& layer) override {
-    if (hooks_.linear) hooks_.linear(layer);
+    if (options_.quantize && !stays_float_)
+      layer.quantized.emplace(std::exchange(layer.weight, {}), *options_.quantize);
   }
   void finish(nn::Embedding& layer) override {
-    if (hooks_.embedding) hooks_.embedding(layer);
+    if (options_.quantize && is_token_table_)
+      layer.quantized.emplace(std::exchange(layer.weight, {}), *options_.quantize);
   }
 
   // A tensor that is left over belongs to another head, unless it lies in a part of the model that was read.
@@ -95,7 +104,7 @@ class Reader final : public TensorStore {
     }
     if (!is_floating(type.dtype)) place.fail(fmt::format("is {}, but must hold floats", type));
     const bool is_converted = tensor.is_transposed || type.dtype != dtype_;
-    const Array stored = checkpoint_.read(name, !is_converted && !hooks_.linear && !hooks_.embedding);
+    const Array stored = checkpoint_.read(name, !is_converted && !options_.quantize);
     if (!is_converted) return stored;
     return fused({stored},
                  [&](const Arrays& in) { return cast(tensor.is_transposed ? transpose(in[0]) : in[0], {dtype_}); });
@@ -105,7 +114,8 @@ class Reader final : public TensorStore {
   Checkpoint& checkpoint_;
   const PretrainedOptions& options_;
   DType dtype_;
-  const LayerHooks& hooks_;
+  std::string token_table_;
+  bool is_token_table_ = false, stays_float_ = false;  // of the last tensor
   std::set<std::string> used_;
 };
 
@@ -156,7 +166,7 @@ Model filled(const Config& config, TensorStore& store, const std::string& base_p
 
 }  // namespace
 
-Model load_model(const std::string& folder, const PretrainedOptions& options, const LayerHooks& hooks) {
+Model from_pretrained(const std::string& folder, const PretrainedOptions& options, Caller /*caller*/) {
   const std::filesystem::path root(folder), generation_path = root / "generation_config.json";
   std::error_code error;
   const Json json = changed_as_asked(Json::read(root / "config.json"), options);
@@ -169,14 +179,11 @@ Model load_model(const std::string& folder, const PretrainedOptions& options, co
   if (config.settings().is_tied && !can_tie(checkpoint, prefix + family.embedding_name, family.output_name)) {
     config = read_config(json.with("tie_word_embeddings", "false"), generation);
   }
-  Reader reader(folder, checkpoint, options, options.dtype ? checked(*options.dtype) : stored_dtype(checkpoint), hooks);
+  Reader reader(folder, checkpoint, options, options.dtype ? checked(*options.dtype) : stored_dtype(checkpoint),
+                family.embedding_name == nullptr ? "" : prefix + family.embedding_name);
   Model model = filled(config, reader, prefix);
   reader.require_all_used(prefix);
   return model;
-}
-
-Model from_pretrained(const std::string& folder, const PretrainedOptions& options, Caller /*caller*/) {
-  return load_model(folder, options, {});
 }
 
 Model from_config(const Config& config, const ArrayLike& key, DType dtype) {

@@ -35,6 +35,7 @@ void Tensors::array(Array& array, Tensor tensor) const {
 
 void Tensors::linear(nn::Linear& layer, int64_t in, int64_t out, const LinearLayout& layout) const {
   if (is_writing()) layer = detail::without_lora(layer);
+  if (is_writing() && layer.quantized) layer.weight = std::exchange(layer.quantized, {})->dequantize();
   layer.in_features = in;
   layer.out_features = out;
   layer.use_bias = layout.has_bias;
@@ -49,6 +50,7 @@ void Tensors::linear(nn::Linear& layer, int64_t in, int64_t out, const LinearLay
 }
 
 void Tensors::embedding(nn::Embedding& layer, int64_t count, int64_t size) const {
+  if (is_writing() && layer.quantized) layer.weight = std::exchange(layer.quantized, {})->dequantize();
   layer.num_embeddings = count;
   layer.embedding_size = size;
   array(layer.weight, {.name = "weight", .shape = {count, size}, .deviation = deviation_});

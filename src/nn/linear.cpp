@@ -56,10 +56,15 @@ Linear::Linear(int64_t in_features, int64_t out_features, const ArrayLike& key, 
 }
 
 Array Linear::operator()(const ArrayLike& x) const {
-  const Arrays arguments{x, weight, bias, lora ? lora->down : Array(), lora ? lora->up : Array()};
+  Arrays arguments{x, weight, bias, lora ? lora->down : Array(), lora ? lora->up : Array()};
+  if (quantized) {
+    for (const Array& part : tree::leaves(*quantized)) arguments.push_back(part);
+  }
   return fused_nullable(arguments, [&](const Arrays& in) {
     const Array features = in_features == kScalar ? lax::expand_dims(in[0], {in[0].ndim()}) : in[0];
-    Array y = affine(features, in[1], in[2], "Linear");
+    Array y = quantized ? detail::with_leaves(*quantized, {in.begin() + 5, in.end()}).project(features)
+                        : affine(features, in[1], in[2], "Linear");
+    if (quantized && !bias.is_null()) y += in[2];
     if (lora) y += affine(affine(features, in[3], {}, "LoRA") * lora->scale, in[4], {}, "LoRA");
     return Arrays{out_features == kScalar ? lax::squeeze(y, {y.ndim() - 1}) : y};
   })[0];
@@ -80,7 +85,7 @@ Embedding::Embedding(const ArrayLike& weight) : weight(weight) {
 
 Array Embedding::operator()(const ArrayLike& x) const {
   require_integer(x, "Embedding", "its input");
-  return weight[Array(x)];
+  return quantized ? quantized->rows(x) : weight[Array(x)];
 }
 
 Array dropout(const ArrayLike& x, const ArrayLike& p, const ArrayLike& key) {
@@ -150,11 +155,14 @@ nn::Linear with_lora(nn::Linear layer, int64_t rank, std::optional<double> alpha
   nn::require_at_least(1, rank, "add_lora", "rank");
   if (layer.lora) throw ValueError("add_lora met a Linear that has a LoRA", {.hint = "call merge_lora first"});
   // The leading axes of a stacked weight carry over.
-  const Array& weight = layer.weight;
-  require_min_ndim(weight, 2, "add_lora");
-  const Shape down = with_size(weight.shape(), weight.ndim() - 2, rank);
-  layer.lora = {nn::draw_weights(key, down, weight.dtype(), weight.dim(-1).value()),
-                zeros(with_size(weight.shape(), weight.ndim() - 1, rank), weight.dtype()),
+  if (!layer.quantized) require_min_ndim(layer.weight, 2, "add_lora");
+  const ArrayType weight =
+      layer.quantized
+          ? ArrayType{float32, joined(layer.quantized->output_scales.shape(), {layer.quantized->input_scales.dim(-1)})}
+          : layer.weight.type();
+  const Shape down = with_size(weight.shape, weight.ndim() - 2, rank);
+  layer.lora = {nn::draw_weights(key, down, weight.dtype, weight.shape.back().value()),
+                zeros(with_size(weight.shape, weight.ndim() - 1, rank), weight.dtype),
                 alpha ? *alpha / static_cast<double>(rank) : 1};
   return layer;
 }
@@ -162,6 +170,7 @@ nn::Linear with_lora(nn::Linear layer, int64_t rank, std::optional<double> alpha
 nn::Linear without_lora(nn::Linear layer) {
   if (!layer.lora) return layer;
   const nn::LoRA lora = *std::exchange(layer.lora, {});
+  if (layer.quantized) layer.weight = std::exchange(layer.quantized, {})->dequantize();
   layer.weight = cast_like(layer.weight + matmul(widened(lora.up), widened(lora.down)) * lora.scale, layer.weight);
   return layer;
 }

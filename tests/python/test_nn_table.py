@@ -79,7 +79,7 @@ MASKED = Call(X(3, 7), 1, where=KEEP)
 
 class TestNn(TableTests):
     table = Table(nn)
-    table.exempt("add_lora all_finite delete_init_state inference_mode make_with_state merge_lora")
+    table.exempt("add_lora all_finite delete_init_state inference_mode make_with_state merge_lora quantize")
     for name, formula in ACTIVATIONS.items():
         table.add(name, *ELEMENTWISE, reference=formula, dtypes=FLOATS)
     for name, formula in WITH_A_PARAMETER.items():

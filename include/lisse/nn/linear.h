@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "lisse/nn.h"
@@ -20,6 +21,28 @@ struct LoRA {
   LISSE_FIELDS(down, up, scale);
 };
 
+enum class Quantization : uint8_t { kInt8, kInt4 };
+// "int8" or "int4". Throws ValueError for any other.
+Quantization quantization_named(std::string_view name, Caller = {});
+
+// A matrix [out, in] as small integers. See lisse/nn/quantized.h, and docs/generation.md for the order of the codes.
+//
+//   weight[o, i] = code[o, i] * group_scale[o, i / 16] * output_scales[o] * input_scales[i] + input_offsets[i]
+struct QuantizedWeight {
+  Array codes, group_scales;  // the second is null for int8
+  Array output_scales, input_scales, input_offsets;
+  LISSE_FIELDS(codes, group_scales, output_scales, input_scales, input_offsets);
+
+  QuantizedWeight() = default;
+  // The weight's values must be known, so it cannot be traced.
+  QuantizedWeight(const ArrayLike& weight, Quantization to);
+  // The matrix, or its rows with these numbers, in float32.
+  Array dequantize(Caller = {}) const;
+  Array rows(const ArrayLike& numbers) const;
+  // weight . x, along the last axis of x. Each row of x is first rounded to 16 bits.
+  Array project(const ArrayLike& x) const;
+};
+
 struct WeightOptions {
   bool use_bias = true;
   OptionalDType dtype{};
@@ -31,7 +54,8 @@ struct Linear {
   int64_t in_features = 0, out_features = 0;
   bool use_bias = true;
   std::optional<LoRA> lora;
-  LISSE_FIELDS(weight, bias, in_features, out_features, use_bias, lora);
+  std::optional<QuantizedWeight> quantized;  // in place of the weight, which is then null
+  LISSE_FIELDS(weight, bias, in_features, out_features, use_bias, lora, quantized);
 
   Linear() = default;
   Linear(int64_t in_features, int64_t out_features, const ArrayLike& key, const WeightOptions& options = {});
@@ -42,7 +66,8 @@ struct Linear {
 struct Embedding {
   int64_t num_embeddings = 0, embedding_size = 0;
   Array weight;
-  LISSE_FIELDS(num_embeddings, embedding_size, weight);
+  std::optional<QuantizedWeight> quantized;  // in place of the weight, which is then null
+  LISSE_FIELDS(num_embeddings, embedding_size, weight, quantized);
 
   Embedding() = default;
   Embedding(int64_t num_embeddings, int64_t embedding_size, const ArrayLike& key, OptionalDType dtype = {});

@@ -32,14 +32,15 @@ Model add_lora(Model model, int64_t rank, const ArrayLike& key, const LoRAOption
   const std::vector<bool> chosen = select(model, options.where);
   size_t adapted = 0;
   detail::visit_parts<Linear>(model, [&](Linear& layer, const detail::Place& place) {
-    if (layer.weight.is_null() || !chosen[place.first_leaf]) return;
+    const size_t leaf = place.first_leaf + (layer.quantized && !layer.bias.is_null() ? 1 : 0);
+    if ((layer.weight.is_null() && !layer.quantized) || !chosen[leaf]) return;
     layer = detail::with_lora(layer, rank, options.alpha, random::fold_in(key, {adapted++, nullptr}));
   });
   detail::require_adapted(adapted);
   return model;
 }
 
-// The same function again, with each correction added into its weight.
+// The same function again, with each correction added into its weight, which is then no longer quantised.
 template <class Model>
 Model merge_lora(Model model, Caller = {}) {
   detail::visit_parts<Linear>(model, [](Linear& layer, const detail::Place&) { layer = detail::without_lora(layer); });

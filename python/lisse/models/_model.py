@@ -86,6 +86,7 @@ def from_pretrained(
     num_labels: int | None = None,
     config: Mapping[str, Any] | None = None,
     key: ArrayLike | None = None,
+    quantize: Literal["int8", "int4"] | None = None,
     revision: str | None = None,
 ) -> Model:
     """Reads config.json, and model.safetensors or its shards, from a folder or else from the Hugging Face Hub.
@@ -97,6 +98,7 @@ def from_pretrained(
         num_labels: in place of the config's.
         config: values that replace those of config.json.
         key: draws the parts of the head that the checkpoint lacks, or has for other than `num_labels`.
+        quantize: as the function `quantize` does, but layer by layer as they are read.
         revision: a branch, tag or commit on the Hub.
 
     Raises:
@@ -106,7 +108,7 @@ def from_pretrained(
     folder = _hub.resolve_weights(name_or_folder, revision)
     wanted = "float32" if dtype is None else None if isinstance(dtype, str) and dtype == "auto" else dtype
     changes = json.dumps(dict(config or {}))
-    model: Model = models.from_pretrained(folder, wanted, architecture or "", num_labels, changes, key)
+    model: Model = models.from_pretrained(folder, wanted, architecture or "", num_labels, changes, key, quantize)
     return model
 
 
@@ -115,6 +117,12 @@ def from_config(config: Config | Mapping[str, Any], dtype: DTypeLike = "float32"
     checked = config if isinstance(config, Config) else Config(config)
     model: Model = models.from_config(checked._checked, key, dtype)
     return model
+
+
+def quantize(model: Model, to: Literal["int8", "int4"]) -> Model:
+    """The model with small integers for weights: those of the table of tokens, and of each Linear but a classifier."""
+    quantized: Model = models.quantize(model, to)
+    return quantized
 
 
 def save_pretrained(folder: str | os.PathLike[str], model: Model) -> None:

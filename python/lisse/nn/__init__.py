@@ -14,6 +14,7 @@ from lisse.nn._linear import Identity as Identity
 from lisse.nn._linear import Linear as Linear
 from lisse.nn._linear import LoRA as LoRA
 from lisse.nn._linear import PReLU as PReLU
+from lisse.nn._linear import QuantizedWeight as QuantizedWeight
 from lisse.nn._lora import add_lora as add_lora
 from lisse.nn._lora import merge_lora as merge_lora
 from lisse.nn._normalization import BatchNorm as BatchNorm
@@ -26,6 +27,7 @@ from lisse.nn._precision import LossScale as LossScale
 from lisse.nn._precision import Precision as Precision
 from lisse.nn._precision import ScaledStep as ScaledStep
 from lisse.nn._precision import all_finite as all_finite
+from lisse.nn._quantize import quantize as quantize
 from lisse.nn._sequences import GRUCell as GRUCell
 from lisse.nn._sequences import LSTMCell as LSTMCell
 from lisse.nn._sequences import MultiheadAttention as MultiheadAttention

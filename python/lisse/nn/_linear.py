@@ -25,6 +25,27 @@ class LoRA(Module):
     scale: float = field(static=True)
 
 
+class QuantizedWeight(Module):
+    """A matrix [out, in] as small integers, "int8" or "int4". `quantize` puts them in a model's layers."""
+
+    codes: Array
+    group_scales: Array | None
+    output_scales: Array
+    input_scales: Array
+    input_offsets: Array
+
+    def __init__(self, weight: ArrayLike, to: Literal["int8", "int4"]) -> None:
+        vars(self).update(layers.new_quantized(weight, to))
+
+    def dequantize(self) -> Array:
+        """The matrix that it stands for, in float32."""
+        return layers.dequantize(self)
+
+    def project(self, x: ArrayLike) -> Array:
+        """`weight @ x`, along the last axis of x. Each row of x is first rounded to 16 bits."""
+        return layers.project(self, x)
+
+
 class Linear(Module):
     """`weight @ x + bias`, along the last axis of x. As a number of features, "scalar" is one with no axis for it."""
 
@@ -34,6 +55,7 @@ class Linear(Module):
     out_features: Features = field(static=True)
     use_bias: bool = field(static=True)
     lora: LoRA | None = field(default=None, metadata={"rare": True})  # so repr shows it only if it is there
+    quantized: QuantizedWeight | None = field(default=None, metadata={"rare": True})  # `weight` is then None
 
     def __init__(
         self,
@@ -56,6 +78,7 @@ class Embedding(Module):
     num_embeddings: int = field(static=True)
     embedding_size: int = field(static=True)
     weight: Array
+    quantized: QuantizedWeight | None = field(default=None, metadata={"rare": True})  # `weight` is then None
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ def add_lora(model: _T, rank: int, *, where: Selector = Linear, alpha: float | N
     numbers = itertools.count()
 
     def adapt(node: Any, chosen: Any) -> Any:
-        if not (_is_linear(node) and chosen.weight):
+        if not (_is_linear(node) and (chosen.weight if node.quantized is None else chosen.quantized.codes)):
             return node
         return replaced(node, lora=layers.new_lora(node, rank, alpha, random.fold_in(key, next(numbers))))
 
@@ -36,11 +36,11 @@ def add_lora(model: _T, rank: int, *, where: Selector = Linear, alpha: float | N
 
 
 def merge_lora(model: _T) -> _T:
-    """The same function again, with each correction added into its weight."""
+    """The same function again, with each correction added into its weight, which is then no longer quantised."""
 
     def merge(node: Any) -> Any:
         has_lora = _is_linear(node) and node.lora is not None
-        return replaced(node, weight=layers.merged_weight(node), lora=None) if has_lora else node
+        return replaced(node, weight=layers.merged_weight(node), lora=None, quantized=None) if has_lora else node
 
     merged: _T = tree.map(merge, model, is_leaf=_is_linear)
     return merged
