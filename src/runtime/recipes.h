@@ -27,8 +27,8 @@ Routine as_routine(Functor functor) {
 
 // Each gives a Step, a ControlStep or a Routine.
 inline constexpr auto kMakers = std::make_tuple(
-    loop_step, matmul_step, attention_step, projection_step, copy_step, host_step, call_step, cond_step, while_step, scan_step,
-    native_loop_routine, as_routine<CheckRoutine>, as_routine<AssertRoutine>, as_routine<SortRoutine>);
+    loop_step, matmul_step, attention_step, projection_step, copy_step, host_step, call_step, cond_step, while_step,
+    scan_step, native_loop_routine, as_routine<CheckRoutine>, as_routine<AssertRoutine>, as_routine<SortRoutine>);
 
 template <class Result, class... Parameters>
 std::tuple<std::decay_t<Parameters>...> arguments_of(Result (*)(Parameters...));
