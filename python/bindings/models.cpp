@@ -186,6 +186,8 @@ const Registration registration("models", [](Scope& m) {
           const models::CallOptions options{mask.value, types.value, positions.value, key.value};
           return wants_all ? model.outputs(inputs, options) : io::NamedArrays{{"", model(inputs, options)}};
         });
+  m.def("weight_files", "(folder: str | os.PathLike[str]) -> list[str]", "The names of the files of its weights.",
+        [](nb::handle folder) { return models::weight_files(to_path(folder)); });
   m.def("shard_names", "(index: str | os.PathLike[str]) -> list[str]", "The files that an index lists.",
         [](nb::handle index) { return models::shard_names(to_path(index)); });
 });

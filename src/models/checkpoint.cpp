@@ -40,7 +40,7 @@ std::vector<std::string> shard_names(const std::string& index_path) {
 
 std::vector<std::string> weight_files(const std::string& folder) {
   const std::filesystem::path root(folder);
-  if (is_there(root / kWeightsFile)) return {root / kWeightsFile};
+  if (is_there(root / kWeightsFile)) return {kWeightsFile};
   if (!is_there(root / kIndexFile)) {
     const bool has_pickle = is_there(root / "pytorch_model.bin") || is_there(root / "pytorch_model.bin.index.json");
     throw FileError(
@@ -49,13 +49,12 @@ std::vector<std::string> weight_files(const std::string& folder) {
                               "transformers, and call save_pretrained"
                             : ""});
   }
-  std::vector<std::string> paths = shard_names(root / kIndexFile);
-  for (std::string& path : paths) path = root / path;
-  return paths;
+  return shard_names(root / kIndexFile);
 }
 
 Checkpoint::Checkpoint(const std::string& folder) {
-  for (const std::string& path : weight_files(folder)) {
+  for (const std::string& file : weight_files(folder)) {
+    const std::string path = std::filesystem::path(folder) / file;
     files_.push_back({io::TensorFile(path, {.mmap = false})});
     for (const std::string& name : files_.back().copied.names()) {
       if (places_.emplace(later_name(name), Place{files_.size() - 1, name}).second) continue;

@@ -15,7 +15,7 @@ inline constexpr const char* kIndexFile = "model.safetensors.index.json";
 
 // The names of the files that an index lists. Each lies in the index's own folder.
 std::vector<std::string> shard_names(const std::string& index_path);
-// The paths of the files that hold a folder's weights.
+// The names of the files that hold a folder's weights.
 std::vector<std::string> weight_files(const std::string& folder);
 
 class Checkpoint {

@@ -160,7 +160,10 @@ Config read_config(const Json& json, const std::optional<Json>& generation) {
   read_architecture(json, settings);
   const Family& family = *settings.family;
   refuse_general_options(json, family);
-  settings.json = json.with("architectures", "[" + Json::quote(settings.architecture) + "]")
+  // A model's dtype is that of its arrays.
+  settings.json = json.without("dtype")
+                      .without("torch_dtype")
+                      .with("architectures", "[" + Json::quote(settings.architecture) + "]")
                       .with("model_type", Json::quote(family.model_type));
   settings.text = settings.json.dump();
   settings.num_labels = count_labels(json);

@@ -59,14 +59,14 @@ void Tensors::embedding(nn::Embedding& layer, int64_t count, int64_t size) const
 
 void Tensors::norm(nn::LayerNorm& layer, int64_t size, double eps) const {
   layer.shape = {size};
-  layer.eps = eps;
+  set_eps(layer.eps, eps);
   array(layer.weight, {.name = "weight", .shape = {size}, .mean = 1});
   array(layer.bias, {.name = "bias", .shape = {size}});
 }
 
 void Tensors::norm(nn::RMSNorm& layer, int64_t size, double eps) const {
   layer.shape = {size};
-  layer.eps = eps;
+  set_eps(layer.eps, eps);
   layer.use_bias = false;
   array(layer.weight, {.name = "weight", .shape = {size}, .mean = 1});
 }
@@ -94,6 +94,14 @@ void Tensors::require_count(size_t held, int64_t wanted) const {
   if (!is_writing() || std::cmp_equal(held, wanted)) return;
   throw ValueError(
       fmt::format("the model has {} parts to store as '{}*', but its config describes {}", held, prefix_, wanted));
+}
+
+void Tensors::set_eps(double& held, double eps) const {
+  if (is_writing() && held != eps) {
+    throw ValueError(
+        fmt::format("the layer to store as '{}*' has an eps of {}, but the config's is {}", prefix_, held, eps));
+  }
+  held = eps;
 }
 
 Array draw(const Tensor& tensor, const Array& key, DType dtype) {

@@ -88,6 +88,7 @@ class Tensors {
 
  private:
   void require_count(size_t held, int64_t wanted) const;
+  void set_eps(double& held, double eps) const;
 
   TensorStore* store_;
   std::string prefix_;

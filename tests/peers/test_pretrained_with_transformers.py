@@ -1,10 +1,15 @@
 """Tiny random models of every family and head, written by transformers, run by both, and written back."""
 
 import json
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.torch
+import tokenizers
 import torch
 import transformers
 
@@ -263,3 +268,18 @@ def test_a_new_head_with_lora_goes_to_transformers(tmp_path):
     peer, inputs = reloaded(model, tmp_path / "tuned"), inputs_for("Bert")
     assert peer.config.num_labels == 5
     assert_close(model(**inputs), run(peer, inputs)["logits"], inputs)
+
+
+def test_the_example_lowers_the_held_out_loss(tmp_path):
+    tiny("GPT2LMHeadModel", max_position_embeddings=64).save_pretrained(tmp_path)
+    words = ["the", "wheel", "goes", "round"]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "text").write_text(" ".join(words * 200))
+    example = Path(__file__).parents[2] / "examples/finetune_lora.py"
+    command = [sys.executable, example, tmp_path / "text", "--model", tmp_path, "--out", tmp_path / "tuned"]
+    before, after = map(float, re.findall(r"loss \w+: (\S+)", subprocess.check_output(command, text=True)))
+    assert after < before - 0.5
+    ids = torch.tensor([[0, 1, 2, 3] * 16])
+    assert transformers.GPT2LMHeadModel.from_pretrained(tmp_path / "tuned")(ids, labels=ids).loss < before - 0.5

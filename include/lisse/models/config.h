@@ -21,7 +21,7 @@ class Config {
   explicit Config(const std::string& json, const std::string& generation_json = {}, Caller = {});
   explicit Config(std::shared_ptr<const Settings> settings) : settings_(std::move(settings)) {}
 
-  // All that was read, the keys that Lisse has no use for included.
+  // All that was read but the dtype, the keys that Lisse has no use for included.
   const std::string& json() const;
   const std::string& generation_json() const;  // or empty
 

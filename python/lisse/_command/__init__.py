@@ -11,9 +11,9 @@ import sys
 from collections.abc import Sequence
 
 import lisse
-from lisse._command import compile, train
+from lisse._command import compile, inspect, train
 
-SUBCOMMANDS = {"train": train, "compile": compile}
+SUBCOMMANDS = {"train": train, "compile": compile, "inspect": inspect}
 INTERRUPTED = 128 + signal.SIGINT
 
 

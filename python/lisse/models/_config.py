@@ -37,7 +37,7 @@ class Config:
         vars(self)["_checked"] = models.check_config(*texts)
 
     def to_dict(self) -> dict[str, Any]:
-        """A copy of all that was read, the keys that Lisse has no use for included."""
+        """A copy of all that was read but the dtype, the keys that Lisse has no use for included."""
         values: dict[str, Any] = json.loads(self._texts[0])
         return values
 
