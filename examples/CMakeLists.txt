@@ -17,3 +17,13 @@ foreach(name cnn gpt)
   target_compile_options(${name} PRIVATE -Wall -Wextra -O0)
   target_link_libraries(${name} PRIVATE lisse::lisse)
 endforeach()
+
+add_executable(processes processes.cpp)
+target_compile_options(processes PRIVATE -Wall -Wextra -O0)
+target_link_libraries(processes PRIVATE lisse::lisse)
+find_program(LISSE_MPIRUN mpirun)
+if(LISSE_MPIRUN)
+  add_test(NAME processes COMMAND ${LISSE_MPIRUN} --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo
+                                  --mca btl_tcp_if_include lo -n 3 $<TARGET_FILE:processes>)
+  set_tests_properties(processes PROPERTIES PASS_REGULAR_EXPRESSION "^.192. points: y = 3.000 x . 2.000\n$")
+endif()

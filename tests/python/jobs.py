@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -18,11 +17,10 @@ MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "
 needs_mpi = pytest.mark.skipif(shutil.which("mpirun") is None, reason="needs Open MPI")
 
 
-@contextmanager
-def started(count, program, *arguments, options=(), **variables):
-    """One of job_programs, with its output in pipes. With a count of 1 there is no launcher."""
+def run(count, program, *arguments, options=(), **variables):
+    """Runs one of job_programs. One process with no options has no launcher."""
     command = [sys.executable, str(HERE / "job_programs" / program), *map(str, arguments)]
-    if count > 1:
+    if count > 1 or options:
         command = [*MPIRUN, *options, "-n", str(count), *command]
     path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     # Two launchers that start together race to make the same folder.
@@ -31,15 +29,10 @@ def started(count, program, *arguments, options=(), **variables):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, env=env, text=True, errors="replace", **pipes) as job:
             try:
-                yield job
+                output, errors = job.communicate(timeout=300)
             finally:
-                job.terminate()  # which mpirun passes on
-
-
-def run(*arguments, **settings):
-    with started(*arguments, **settings) as job:
-        output, errors = job.communicate(timeout=300)
-        return subprocess.CompletedProcess(job.args, job.returncode, output, errors)
+                job.terminate()  # which mpirun passes on, as it can't a kill
+    return subprocess.CompletedProcess(command, job.returncode, output, errors)
 
 
 def reports(*arguments, **settings):

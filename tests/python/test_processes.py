@@ -14,6 +14,20 @@ import lisse
 from lisse.experimental import multihost_utils
 
 OVER_TCP = ["--mca", "btl", "tcp,self"]
+FAULTS = {
+    "raises": "process 1 of 2, on .*, ends the job with KeyError: 'no such shard'",
+    "exits": "process 1 of 2, on .*, exited with status 3",
+    "leaves": r"process 1 has exited, but process 0 still needs it\n.*all_reduce.*failures.py:\d+",
+    "dies": "rank 1 .* signal 9",
+    "interrupted": "process 1 of 2, on .*, ends the job with KeyboardInterrupt",
+    "index_on_one_device": "process 1 of 2, on .*, ends the job with IndexError",
+    "graph": "processes 0 and 1 are running different programs",
+    "shapes": r"different programs\n.*f32\[4,3\].*\n.*f32\[4,4\]",
+    "order": r'different programs\n.*all_reduce.*\n *process 1: sync_global_devices\("epoch"\)',
+    "trips": r"different programs\n.*exchange 1,.*\n.*exchange 3,",
+    "data": "gave different values for an array that must be the same",
+    "circle": r"wait for each other in a circle(\n.*process \d waits for \d.*){3}",
+}
 
 
 def test_a_process_with_no_launcher_is_alone():
@@ -69,37 +83,30 @@ def test_data_moves_while_kernels_run(tmp_path):
 
 
 @needs_mpi
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ("raises", "process 1 of 2, on .*, ends the job with KeyError: 'no such shard'"),
-        ("exits", "process 1 of 2, on .*, exited with status 3"),
-        ("leaves", r"process 1 has exited, but process 0 still needs it\n.*all_reduce.*failures.py:\d+"),
-        ("dies", "rank 1 .* signal 9"),
-        ("interrupted", "process 1 of 2, on .*, ends the job with KeyboardInterrupt"),
-        ("index_on_one_device", "process 1 of 2, on .*, ends the job with IndexError"),
-        ("graph", "processes 0 and 1 are running different programs"),
-        ("shapes", r"different programs\n.*f32\[4,3\].*\n.*f32\[4,4\]"),
-        ("order", r'different programs\n.*all_reduce.*\n *process 1: sync_global_devices\("epoch"\)'),
-        ("trips", r"different programs\n.*exchange 1,.*\n.*exchange 3,"),
-        ("data", "gave different values for an array that must be the same"),
-        ("circle", r"wait for each other in a circle(\n.*process \d waits for \d.*){3}"),
-    ],
-)
-def test_a_fault_ends_the_job_and_is_named(fault, message):
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_ends_the_job_and_is_named(fault):
     # mpirun would give the survivors a second, twice, between its signals.
     done = jobs.run(3 if fault == "circle" else 2, "failures.py", fault, OMPI_MCA_odls_base_sigkill_timeout="0")
     assert done.returncode != 0
     assert "finished" not in done.stdout
-    assert re.search(message, done.stderr + done.stdout), done.stderr
+    assert re.search(FAULTS[fault], done.stderr + done.stdout), done.stderr
 
 
 @needs_mpi
-@pytest.mark.parametrize("options", [[], ["--bind-to", "none"]])
-def test_processes_on_one_host_share_its_cpus(options):
-    (alone,) = jobs.reports(1, "cores.py", LISSE_NUM_THREADS="")
-    reports = jobs.reports(2, "cores.py", options=options, LISSE_NUM_THREADS="")
-    assert [report["threads"] for report in reports] == [max(alone["threads"] // 2, 1)] * 2
+def test_processes_on_one_host_share_its_cpus():
+    def usage(count, *options):
+        return jobs.reports(count, "cores.py", options=options, LISSE_NUM_THREADS="")
+
+    (alone,) = usage(1)
+    assert usage(1, "--quiet") == [alone]  # which mpirun binds to one core
+    assert [len(report["cpus"]) for report in usage(1, "--use-hwthread-cpus", "--bind-to", "hwthread")] == [1]
+    for options in ([], ["--bind-to", "none"]):
+        assert [report["threads"] for report in usage(2, *options)] == [max(alone["threads"] // 2, 1)] * 2
+
+
+@needs_mpi
+def test_a_program_may_use_mpi_itself():
+    assert jobs.reports(2, "own_mpi.py") == [[0, 1]]
 
 
 @needs_mpi

@@ -9,8 +9,8 @@
 
 namespace lisse::job {
 
-// Left to itself, mpirun binds each of two processes to a single core, however many there are. Unless the user chose
-// the binding, this gives the process an equal run of the launcher's cores instead.
+// Left to itself, mpirun binds each of one or two processes to a single core, however many there are. Unless the user
+// chose the binding, this gives the process an equal run of the launcher's cores instead.
 void widen_default_binding();
 
 // Where a process may run.

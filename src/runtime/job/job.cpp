@@ -45,6 +45,7 @@ const Launch* read_launch() {
     return true;
   };
   launch->is_mpirun = take("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK");
+  if (launch->is_mpirun) widen_default_binding();
   // Slurm's other counts are set in a batch script too, and in an interactive shell only one task runs the program.
   if (!launch->is_mpirun && !take("PMI_SIZE", "PMI_RANK") && number_in("SLURM_PTY_PORT") == 0) {
     take("SLURM_STEP_NUM_TASKS", "SLURM_PROCID");
@@ -97,7 +98,6 @@ struct Membership {
 std::atomic<Membership*> joined{nullptr};
 
 Membership* join() {
-  widen_default_binding();
   const SignalsBlocked blocked;
   std::promise<void> on_return;
   std::thread([returned = on_return.get_future()] {

@@ -27,7 +27,7 @@ OWN = np.split(X, COUNT)[INDEX]
 
 
 def check_devices():
-    assert (INDEX, COUNT) == (int(os.environ["OMPI_COMM_WORLD_RANK"]), int(os.environ["OMPI_COMM_WORLD_SIZE"]))
+    assert [os.environ[f"OMPI_COMM_WORLD_{name}"] for name in ("RANK", "SIZE")] == [str(INDEX), str(COUNT)]
     assert [device.process_index for device in lisse.devices()] == [i // EACH for i in range(4)]
     assert lisse.local_devices() == lisse.local_devices(INDEX) == lisse.devices()[INDEX * EACH : (INDEX + 1) * EACH]
     assert jnp.ones(2).devices() == {lisse.local_devices()[0]}
