@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include <limits>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/format.h"
@@ -110,8 +110,10 @@ bool Json::flag(bool otherwise) const {
 }
 
 int64_t Json::integer(int64_t least, int64_t most) const {
-  const double value = value_->is_number_integer() ? value_->get<double>() : std::nan("");
-  if (value >= static_cast<double>(least) && value <= static_cast<double>(most)) return value_->get<int64_t>();
+  const double value = value_->is_number() ? value_->get<double>() : std::nan("");  // 8192.0 will do
+  if (value == std::floor(value) && value >= static_cast<double>(least) && value <= static_cast<double>(most)) {
+    return static_cast<int64_t>(value);
+  }
   fail(fmt::format("but must be an integer from {} to {}", least, most));
 }
 

@@ -263,7 +263,7 @@ def test_bad_inputs(name, arguments, error, message):
 
 
 def test_a_config_speaks_of_every_family_alike(folder):
-    config = tiny(LLAMA).config
+    config = tiny(LLAMA, max_position_embeddings=12.0).config
     sizes = config.num_layers, config.num_heads, config.num_kv_heads, config.head_size, config.context_length
     assert sizes == (2, 2, 1, 8, 12) and config.is_causal_lm and config.intermediate_size == 24
     assert tiny(DISTILBERT).config.id2label == {0: "non", 1: "sûr"}
@@ -285,6 +285,7 @@ def test_a_config_speaks_of_every_family_alike(folder):
         (GPT2, {"num_attention_heads": 3}, "num_attention_heads"),
         (GPT2, {"num_hidden_layers": 10**12}, "num_hidden_layers"),
         (GPT2, {"vocab_size": "30"}, "vocab_size"),
+        (GPT2, {"vocab_size": 30.5}, "vocab_size"),
         (LLAMA, {"quantization_config": {"quant_method": "gptq"}}, "quantization_config"),
         (LLAMA, {"rope_scaling": {"type": "longrope"}}, "rope_scaling.type.*longrope"),
         (LLAMA, {"rope_scaling": {"rope_type": "linear"}}, r"rope_scaling\.factor"),
