@@ -56,10 +56,11 @@ LAYERS = {
     "optim": ["optim"],
     "io": ["io", "save"],
     "onnx": ["onnx"],
+    "debug": ["explain", "profile"],
+    "planner": ["plan"],
     "train": ["train"],
     "models": ["models"],
     "generate": ["generate"],
-    "debug": ["explain", "profile"],
     "util": ["test_util", "tree_util"],
     "export": ["export"],
 }

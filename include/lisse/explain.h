@@ -59,6 +59,7 @@ struct Report {
   std::vector<Unfused> unfused;  // the largest first
   std::vector<Break> breaks;
   std::vector<Collective> collectives;  // if there is a mesh, all the other figures are those of one device
+  std::vector<Buffer> undivided;        // arrays that stay whole along a mesh axis that was meant to split them
   double flops = 0, bytes = 0;
   int64_t peak_bytes = 0;       // the most that is in use at once, arguments included
   int64_t allocated_bytes = 0;  // what the call holds, with the gaps in its memory plan

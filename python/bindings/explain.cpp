@@ -7,7 +7,7 @@ namespace lisse::python {
 namespace {
 
 nb::dict fields_of(const Report& report) {
-  nb::list kernels, unfused, breaks, collectives, buffers;
+  nb::list kernels, unfused, breaks, collectives, buffers, undivided;
   for (const Report::Kernel& k : report.kernels) {
     kernels.append(tuple_of(k.lines, k.kind, k.operations, k.shapes, k.scope, k.flops, k.bytes, k.runs, k.parent,
                             k.segment, k.live_bytes));
@@ -18,7 +18,9 @@ nb::dict fields_of(const Report& report) {
   for (const Report::Collective& c : report.collectives)
     collectives.append(tuple_of(c.where, c.kind, c.axes, c.bytes, c.runs, c.is_fallback));
   for (const Report::Buffer& b : report.buffers) buffers.append(tuple_of(b.where, b.array, b.bytes));
+  for (const Report::Buffer& b : report.undivided) undivided.append(tuple_of(b.where, b.array, b.bytes));
   nb::dict fields;
+  fields["undivided"] = undivided;
   fields["kernels"] = kernels;
   fields["unfused"] = unfused;
   fields["breaks"] = breaks;

@@ -11,6 +11,7 @@
 #include "ir/stage.h"
 #include "jit/sharded_run.h"
 #include "jit/traced_segments.h"
+#include "primitives/placement.h"
 #include "transforms/control/primitives.h"
 
 namespace lisse {
@@ -52,7 +53,35 @@ class Reporter {
       for (const int64_t axis : axes) names.push_back(sharded.mesh.axis_names()[axis]);
       report_.collectives.push_back({name_of(kind), std::move(names), bytes, times, is_fallback, unpack(where).line});
     }
+    for (size_t i = 0; i < segment.shardings.size(); ++i) {
+      if (segment.shardings[i])
+        note_undivided(segment.graph->type(segment.graph->inputs()[i]), *segment.shardings[i], {});
+    }
+    note_undivided(*segment.graph);
     return sharded.graph;
+  }
+
+  void note_undivided(const Graph& graph) {
+    for (const Node& node : graph.nodes()) {
+      if (const auto* constraint = node.op->as<Constraint>()) {
+        note_undivided(graph.type(node.outputs[0]), constraint->sharding(), unpack(node.where).line);
+      } else if (node.op->as<GraphPrimitive>() != nullptr) {
+        for (const GraphPtr& body : graphs_of(*node.op)) note_undivided(*body);
+      }
+    }
+  }
+
+  void note_undivided(const ArrayType& type, const Sharding& sharding, Location where) {
+    const Mesh mesh = sharding.mesh();
+    int64_t asked = 1;
+    for (const Split& split : sharding.spec()) {
+      for (const std::string& name : split.axes) asked *= mesh.sizes()[mesh.axis(name)];
+    }
+    const Layout layout = layout_of(sharding, type.shape);
+    if (type.nbytes() == 0 || span_of(mesh, axes_of(layout)) == asked) return;
+    report_.undivided.push_back({fmt::format("{} is split as {}, not as {}", type,
+                                             to_string(sharding_of(mesh, layout).spec()), to_string(sharding.spec())),
+                                 type.nbytes() / span_of(mesh, axes_of(layout)), where});
   }
 
   void add_segment(const TracedSegment& segment, bool is_whole) {
@@ -193,7 +222,9 @@ std::string headline(const Report& report) {
 }
 
 std::string to_string(const Report& report) {
-  Rows breaks, unfused, buffers;
+  Rows breaks, unfused, buffers, undivided;
+  for (const Report::Buffer& b : report.undivided)
+    undivided.push_back({bytes_text(static_cast<double>(b.bytes)), b.array, lines_text({b.where})});
   for (const Report::Break& made : report.breaks) breaks.push_back({lines_text({made.where}), made.cause});
   for (const Report::Unfused& u : report.unfused) {
     unfused.push_back({bytes_text(static_cast<double>(u.bytes)), fmt::format("#{} to #{}", u.producer, u.consumer),
@@ -203,8 +234,9 @@ std::string to_string(const Report& report) {
     buffers.push_back({bytes_text(static_cast<double>(b.bytes)), b.array, lines_text({b.where})});
   const std::string peak = report.peak_kernel < 0 ? "" : fmt::format(", in kernel #{}", report.peak_kernel);
   return report.name + ": " + headline(report) + "\n" + section("Graph breaks", breaks, "rl", breaks.size()) +
-         collectives_section(report) + kernels_section(report) +
-         section("Not fused", unfused, "rllll", kMostUnfusedShown) +
+         collectives_section(report) +
+         section("Sizes that don't divide (a fallback to replication)", undivided, "rll", kMostKernelsShown) +
+         kernels_section(report) + section("Not fused", unfused, "rllll", kMostUnfusedShown) +
          section("Largest buffers at the peak" + peak, buffers, "rll", kMostBuffersShown);
 }
 

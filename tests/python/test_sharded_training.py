@@ -113,6 +113,18 @@ def test_explain_gives_the_line_and_flags_a_fallback():
     assert "fallback" in repr(report)
 
 
+def test_explain_flags_a_size_that_does_not_divide():
+    def f(x):
+        return lax.with_sharding_constraint(2 * x, NamedSharding(GRID, P("data", "model")))
+
+    (only,) = lisse.explain(f)(jnp.ones((4, 3))).undivided
+    assert (only.array, only.bytes) == ("f32[4,3] is split as P(data), not as P(data, model)", 2 * 3 * 4)
+    assert only.where.line == f.__code__.co_firstlineno + 1
+    argument = lisse.ShapeDtypeStruct((5, 2), "float32", sharding=NamedSharding(LINE, P("data")))
+    assert "f32[5,2] is split as P(), not as P(data)" in repr(lisse.explain(jnp.sin)(argument))
+    assert not lisse.explain(f)(jnp.ones((4, 2))).undivided
+
+
 @pytest.mark.parametrize(
     ("f", "kind"),
     [

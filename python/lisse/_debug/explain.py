@@ -2,20 +2,17 @@
 
 import linecache
 import os
-import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from lisse import _core
+from lisse._debug.flat_call import FlatCall
 from lisse._debug.profile import Line, to_lines
-from lisse._models.module import BoundMethod
-from lisse._models.transforms import _Filtered, hidden, on_hidden
 from lisse._sharding.mesh import local_devices
 from lisse._sharding.shardings import SingleDeviceSharding, to_handle
 from lisse._transforms.abstract import ShapeDtypeStruct
-from lisse._transforms.common import FlatFunction, name_of, named_after, positional_names, require_callable
-from lisse._transforms.jit import Jitted, jit
+from lisse._transforms.common import named_after, require_callable
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ class Collective:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An array that is in use at the peak."""
+    """An array that is in use at the peak, or that a mesh axis doesn't divide."""
 
     where: Line | None  # None for an argument or a constant
     array: str
@@ -78,6 +75,10 @@ class Buffer:
 
 def _line(pair: tuple[str, int]) -> Line | None:
     return Line(*pair) if pair[0] else None
+
+
+def to_collectives(rows: list[tuple[Any, ...]]) -> list[Collective]:
+    return [Collective(_line(where), kind, tuple(axes), *rest) for where, kind, axes, *rest in rows]
 
 
 def _source(file: str) -> str:
@@ -99,10 +100,9 @@ class Report:
         self.kernels = [Kernel(to_lines(lines), *rest) for lines, *rest in fields["kernels"]]
         self.unfused = [Unfused(_line(where), *rest) for where, *rest in fields["unfused"]]
         self.breaks = [Break(_line(where), *rest) for where, *rest in fields["breaks"]]
-        self.collectives = [
-            Collective(_line(where), kind, tuple(axes), *rest) for where, kind, axes, *rest in fields["collectives"]
-        ]
+        self.collectives = to_collectives(fields["collectives"])
         self.buffers = [Buffer(_line(where), *rest) for where, *rest in fields["buffers"]]
+        self.undivided = [Buffer(_line(where), *rest) for where, *rest in fields["undivided"]]
         self.flops, self.bytes, self.peak_bytes, self.allocated_bytes, self.peak_kernel = fields["totals"]
 
     def html(self, path: str | os.PathLike[str]) -> None:
@@ -113,62 +113,16 @@ class Report:
         return self._report.text()
 
 
-def _names(fun: Callable[..., Any], count: int) -> list[str]:
-    """Of the first `count` positional arguments."""
-    named = positional_names(fun)
-    return [named[i] if i < len(named) else str(i) for i in range(count)]
-
-
-def _is_among(key: int | str, positions: tuple[int, ...], count: int) -> bool:
-    return isinstance(key, int) and (key in positions or key - count in positions)
-
-
 def _explain(fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
-    if isinstance(fun, types.MethodType | BoundMethod) and isinstance(fun.__func__, Jitted | _Filtered):
-        args, fun = (fun.__self__, *args), fun.__func__
-    name, count = name_of(fun), len(args)
-    # Each argument apart from the others, under its position or its keyword.
-    given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
-    labels = dict(zip(given, [*_names(fun, count), *kwargs], strict=True))
-    if isinstance(fun, _Filtered) and isinstance(fun._transformed, Jitted):
-        jitted, given = fun._transformed, {key: hidden(value) for key, value in given.items()}
-        donated = {key for key in given if (2 if isinstance(key, str) else min(key, 1)) in jitted._donated.positions}
-        static: set[int | str] = set()
-        plain = on_hidden(fun._fun)
-
-        def call(positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return plain(positional[:1], positional[1:], keywords)
-    else:
-        jitted = fun if isinstance(fun, Jitted) else jit(fun)
-        static, donated = (
-            {key for key in given if key in chosen.names or _is_among(key, chosen.positions, count)}
-            for chosen in (jitted._static, jitted._donated)
-        )
-
-        def call(positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return jitted._fun(*positional, **keywords)
-
-    traced = [key for key in given if key not in static]
-
-    def of_traced(*values: Any) -> Any:
-        arguments = given | dict(zip(traced, values, strict=True))
-        return call(tuple(arguments[i] for i in range(count)), {key: arguments[key] for key in kwargs})
-
-    names, is_donated = [], []
-    for key in traced:
-        own = _core.flatten_traced(given[key])[1]
-        names += [labels[key] + own._path_to_leaf(i) for i in range(own.num_leaves)]
-        is_donated += [key in donated] * own.num_leaves
-    values = tuple(given[key] for key in traced)
-    leaves, structure = _core.flatten_traced(values)
+    call = FlatCall("explain", fun, args, kwargs)
+    leaves = call.leaves
     are_types = any(isinstance(leaf, ShapeDtypeStruct) for leaf in leaves)
     if not are_types:
-        leaves = _core.flatten_arrays(values, f"the arguments of explain({name})")[0]
+        leaves = _core.flatten_arrays(call.values, f"the arguments of explain({call.name})")[0]
     places = [getattr(leaf, "sharding", None) for leaf in leaves] if are_types else []
     unplaced = (None, SingleDeviceSharding(local_devices()[0]))
     shardings = [None if place in unplaced else to_handle(place) for place in places]
-    function = FlatFunction(of_traced, structure, f"explain({name})")
-    return Report(_core.debug.explain(function, leaves, are_types, name, names, is_donated, shardings))
+    return Report(_core.debug.explain(call.function, leaves, are_types, call.name, call.names, call.donated, shardings))
 
 
 def explain(fun: Callable[..., Any], /) -> Callable[..., Report]:

@@ -1,17 +1,21 @@
 """Meshes of devices, and how arrays are spread over them."""
 
 from lisse._sharding.mesh import AbstractMesh, AxisType, Mesh, get_abstract_mesh, get_mesh, set_mesh
+from lisse._sharding.planning import Hardware, Plan, plan
 from lisse._sharding.shardings import NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 __all__ = [
     "AbstractMesh",
     "AxisType",
+    "Hardware",
     "Mesh",
     "NamedSharding",
     "PartitionSpec",
+    "Plan",
     "Sharding",
     "SingleDeviceSharding",
     "get_abstract_mesh",
     "get_mesh",
+    "plan",
     "set_mesh",
 ]

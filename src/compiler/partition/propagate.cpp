@@ -10,9 +10,9 @@
 
 #include "base/axes.h"
 #include "compiler/control_flow.h"
-#include "compiler/partition/factors.h"
 #include "compiler/simplify/passes.h"
 #include "primitives/placement.h"
+#include "primitives/views.h"
 #include "transforms/control/primitives.h"
 
 namespace lisse::partitioner {
@@ -28,12 +28,6 @@ struct Variable {
   Mask is_open;  // for each axis: whether it may gain splits
   int depth = 0;
   bool is_state = false;
-};
-
-struct Link {
-  Factoring factoring;
-  Variables tensors;
-  std::vector<size_t> order;  // of the tensors, strongest first
 };
 
 struct Scope {
@@ -57,6 +51,13 @@ class Propagator {
     settle(/*with_state=*/false);
     settle(/*with_state=*/true);
     return annotated(scope);
+  }
+
+  std::vector<Link> links(const GraphPtr& graph) && {
+    Variables inputs;
+    for (const ValueId input : graph->inputs()) inputs.push_back(add(graph->type(input).shape, 0));
+    enter(graph, inputs);
+    return std::move(links_);
   }
 
  private:
@@ -86,7 +87,7 @@ class Propagator {
   }
 
   void link(Factoring factoring, Variables tensors) {
-    if (factoring.factors.empty()) return;
+    if (std::ranges::all_of(factoring.shapes, &Shape::empty)) return;
     std::vector<size_t> order(tensors.size());
     std::iota(order.begin(), order.end(), 0);
     const auto strength = [&](size_t tensor) {
@@ -95,7 +96,7 @@ class Propagator {
     };
     std::stable_sort(order.begin(), order.begin() + static_cast<int64_t>(factoring.operands),
                      [&](size_t a, size_t b) { return strength(a) > strength(b); });
-    links_.push_back({std::move(factoring), std::move(tensors), std::move(order)});
+    links_.push_back({std::move(factoring), std::move(tensors), runs_, std::move(order)});
   }
 
   // `longer` may have one more leading axis.
@@ -128,6 +129,7 @@ class Propagator {
         scope.bodies[place] = enter_branches(*cond, in, out);
       } else if (const auto* loop = node.op->as<Loop>()) {
         scope.bodies[place] = enter_loop(*loop, in, out);
+        link_microbatches(scope, node, scope.bodies[place][0]);
       } else {
         if (const auto* constraint = node.op->as<Constraint>()) constrain(constraint->sharding(), in[0], out[0]);
         link(factoring_of(*graph, node), scope.at(joined(node.inputs, node.outputs)));
@@ -164,10 +166,31 @@ class Propagator {
       inputs.push_back(add_copy(in[inputs.size()], body->type(body->inputs()[inputs.size()]).shape));
     }
     std::vector<Scope> scopes;
+    const double outer_runs = runs_;
+    if (const auto* scan = loop.as<Scan>()) runs_ *= static_cast<double>(scan->length().value());
     scopes.push_back(enter(body, inputs));
+    runs_ = outer_runs;
     for (size_t i = 0; i < out.size(); ++i) link_copy(out[i], scopes[0].values[body->outputs()[i]]);
     if (const auto* with_test = loop.as<While>()) scopes.push_back(enter(flattened(with_test->test()), inputs));
     return scopes;
+  }
+
+  // A batch that is reshaped to [trips, examples, ...] and scanned is split as before within each trip. The reshape
+  // alone would split the trips, and every device would then run every example.
+  void link_microbatches(const Scope& outer, const Node& node, const Scope& body) {
+    const auto& loop = static_cast<const Loop&>(*node.op);
+    for (size_t i = loop.consts() + loop.carries(); i < node.inputs.size(); ++i) {
+      const Node* cut = outer.graph->producer(node.inputs[i]);
+      if (cut == nullptr || cut->op->as<Reshape>() == nullptr) continue;
+      const VariableId batch = outer.values[cut->inputs[0]], part = body.values[body.graph->inputs()[i]];
+      const Shape &whole = variables_[batch].shape, &own = variables_[part].shape;
+      if (own.empty() || own.size() != whole.size() || !std::equal(own.begin() + 1, own.end(), whole.begin() + 1)) {
+        continue;
+      }
+      Factoring factoring = copy_factoring(own, 0);
+      factoring.shapes[0] = whole;
+      link(std::move(factoring), {batch, part});
+    }
   }
 
   void settle(bool with_state) {
@@ -220,6 +243,7 @@ class Propagator {
   Mesh mesh_;
   std::vector<Variable> variables_;
   std::vector<Link> links_;  // in the order of the program
+  double runs_ = 1;
 };
 
 }  // namespace
@@ -227,6 +251,8 @@ class Propagator {
 Annotated propagate(const GraphPtr& graph, Mesh mesh, const std::vector<Layout>& arguments) {
   return Propagator(mesh).run(flattened(graph), arguments);
 }
+
+std::vector<Link> links_of(const GraphPtr& graph, Mesh mesh) { return Propagator(mesh).links(flattened(graph)); }
 
 GraphPtr flattened(const GraphPtr& graph) { return prune_control_flow(remove_dead_code(inline_calls(graph))); }
 
