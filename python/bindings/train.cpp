@@ -3,6 +3,7 @@
 #include "files.h"
 #include "flat.h"
 #include "train/byte_gpt.h"
+#include "train/checkpoint.h"
 
 namespace lisse::python {
 
@@ -71,7 +72,8 @@ detail::Task to_task(nb::handle task) {
           .state = [task] { return Caster<io::NamedArrays>::load(task.attr("state")()); },
           .model = [task] { return Caster<io::NamedArrays>::load(task.attr("model")()); },
           .restore = [task](const Arrays& state, int64_t position) { task.attr("restore")(to_list(state), position); },
-          .should_stop = [task] { return to_bool(task.attr("should_stop")()); }};
+          .should_stop = [task] { return to_bool(task.attr("should_stop")()); },
+          .summary = field<std::string>(task, "summary")};
 }
 
 std::tuple<int64_t, int64_t, OptionalInt, std::optional<double>> fit(
@@ -93,10 +95,11 @@ std::tuple<int64_t, int64_t, OptionalInt, std::optional<double>> fit(
 nb::object train_byte_gpt(nb::handle flags) {
   const auto number = [&](const char* name) { return field<int64_t>(flags, name); };
   const auto bytes = [&](const char* name) { return to_path(nb::getattr(flags, name)); };
-  const std::optional<std::string> sample = train::train_byte_gpt(
-      {number("steps"), number("seed"), number("layers"), number("width"), number("heads"), number("context"),
-       number("batch_size"), field<double>(flags, "learning_rate")},
-      {bytes("text"), bytes("out"), number("checkpoint_every"), bytes("prompt"), number("sample")});
+  const std::optional<std::string> sample =
+      train::train_byte_gpt({number("steps"), number("seed"), number("layers"), number("width"), number("heads"),
+                             number("context"), number("batch_size"), field<double>(flags, "learning_rate")},
+                            {bytes("text"), bytes("out"), number("checkpoint_every"), bytes("prompt"), number("sample"),
+                             field<std::string>(flags, "strategy")});
   return sample ? nb::object(nb::bytes(sample->data(), sample->size())) : nb::none();
 }
 
@@ -109,6 +112,8 @@ void bind_loader(Scope& m) {
         });
   Scope order(type);
   order.def("batches", "(self) -> int", "Those in an epoch.", [](const BatchOrder& self) { return self.batches(); });
+  order.def("batch_size", "(self) -> int", "Of a full batch.",
+            [](const BatchOrder& self) { return self.options().batch_size; });
   order.def("with_sharding", "(self, sharding: Any) -> BatchOrder", "The same order, with batches so spread.",
             [](const BatchOrder& self, const std::optional<Sharding>& to) { return self.with_sharding(to); });
   order.def("own_rows", "(self, position: int) -> tuple[int, ...]", "This process's examples of a batch.",
@@ -122,8 +127,37 @@ void bind_loader(Scope& m) {
   m.def("take_rows", "(array: Array, rows: Sequence[int]) -> Array", "Copies rows on this thread.", detail::take_rows);
 }
 
+void bind_strategy(Scope& m) {
+  m.def("plan_request",
+        "(strategy: str, mesh: Any, memory: int | None, state: list[Array], batch_size: int, donate: bool) -> "
+        "tuple[Any, str, int | None] | None",
+        "The mesh, strategy and memory to plan for.",
+        [](const std::string& strategy, std::optional<Mesh> mesh, OptionalInt memory, const Arrays& state,
+           int64_t batch_size, bool donate) {
+          const auto request = detail::plan_request({strategy, mesh, memory}, state, batch_size, donate);
+          return request ? std::optional(std::tuple(request->first, request->second.strategy, request->second.memory))
+                         : std::nullopt;
+        });
+  m.def("strategy_by_shapes", "(strategy: str) -> str | None", "For a step whose graph breaks.",
+        detail::strategy_by_shapes);
+  m.def("placed_state", "(plan: Any, state: list[Array]) -> list[Array]", "As planned.", detail::placed_state);
+  m.def("placed_batch", "(plan: Any, batch: list[Array]) -> list[Array]", "As planned.", detail::placed_batch);
+  m.def("loader_sharding", "(plan: Any) -> Any", "For reading only this process's examples.", detail::loader_sharding);
+  m.def("summary_of", "(plan: Any) -> str", "For the start of a run.", detail::summary_of);
+  m.def("read_state",
+        "(directory: str | os.PathLike[str], names: list[str], types: list[Any], shardings: list[Any]) -> list[Array]",
+        "These arrays of a checkpoint.",
+        [](nb::handle directory, const std::vector<std::string>& names, const std::vector<ArrayType>& types,
+           const std::vector<std::optional<Sharding>>& shardings) {
+          std::vector<train::Checkpoint::Wanted> wanted;
+          for (size_t i = 0; i < names.size(); ++i) wanted.push_back({names[i], types.at(i), shardings.at(i)});
+          return train::Checkpoint(to_path(directory)).read(wanted);
+        });
+}
+
 const Registration registration("train", [](Scope& m) {
   bind_loader(m);
+  bind_strategy(m);
   m.def("first_state", "(state: tuple[Any, ...], compute_dtype: DType | None) -> tuple[Any, ...]",
         "Copies a flat state, and adds its counters.", detail::first_state);
   m.def("train_step",

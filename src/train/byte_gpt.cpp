@@ -13,6 +13,7 @@
 #include "lisse/nn/normalization.h"
 #include "lisse/numpy.h"
 #include "lisse/optim.h"
+#include "lisse/processes.h"
 #include "lisse/random.h"
 #include "lisse/train/trainer.h"
 
@@ -175,13 +176,15 @@ std::optional<std::string> train_byte_gpt(const GptSettings& settings, const Gpt
                         [&](const Ints& starts) { return text.rows(starts); },
                         {.batch_size = settings.batch_size, .seed = settings.seed});
   const Step step(loss_of, make_optimizer(settings));
-  Trainer trainer(step, step.init(Gpt::init(settings, model_key)));
+  Trainer trainer(step, step.init(Gpt::init(settings, model_key)), {.strategy = run.strategy});
   const Result result = trainer.fit(batches, {.steps = settings.steps,
                                               .directory = run.directory,
                                               .checkpoint_every = run.checkpoint_every,
                                               .settings = metadata});
   if (result.outcome == Outcome::kInterrupted) return std::nullopt;
-  return sample(trainer.model(), run.prompt.empty() ? text.bytes(0, kDefaultPromptBytes) : run.prompt, run.sample_bytes,
+  if (process_index() != 0) return "";
+  const Gpt model = trainer.plan() ? load(run.directory + "/model.safetensors", trainer.model()) : trainer.model();
+  return sample(model, run.prompt.empty() ? text.bytes(0, kDefaultPromptBytes) : run.prompt, run.sample_bytes,
                 sample_key);
 }
 

@@ -18,9 +18,11 @@ struct GptRun {
   int64_t checkpoint_every;
   std::string prompt;  // if empty, the start of the text
   int64_t sample_bytes;
+  std::string strategy;
 };
 
 // Trains or resumes, and gives the prompt as the model continues it; or nothing, if it was interrupted.
+// In a job of several processes, only the first samples.
 std::optional<std::string> train_byte_gpt(const GptSettings& settings, const GptRun& run);
 
 }  // namespace lisse::train

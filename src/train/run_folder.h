@@ -4,23 +4,16 @@
 #include <optional>
 #include <string>
 
+#include "train/checkpoint.h"
 #include "train/logs.h"
 
 namespace lisse::train {
 
-// What a checkpoint holds besides the task's arrays.
-struct Bookmark {
-  int64_t step = 0;
-  int64_t position = 0;  // of the loader
-  std::optional<int64_t> best_step{};
-  double best = 0;
-  int64_t stale = 0;  // validations since the best
-};
-
+// Every member of the team has one, and makes the same calls.
 class RunFolder {
  public:
   // Makes the folder if need be, and locks it against other runs.
-  RunFolder(const std::string& path, const io::Metadata& settings);
+  RunFolder(const std::string& path, const io::Metadata& settings, const Team& team);
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
@@ -36,15 +29,19 @@ class RunFolder {
   void draw_losses() const;
 
   int64_t saved_step() const { return saved_step_; }
-  std::string checkpoint_path() const;
+  std::string checkpoint_path() const { return checkpoint_in(path_); }
 
  private:
-  std::string path_of(const char* name) const { return folder_.path() + "/" + name; }
+  std::string path_of(const char* name) const { return path_ + "/" + name; }
   void require_same_settings(const io::Metadata& stored) const;
+  void save_whole(const char* name, const io::NamedArrays& model) const;
 
-  io::Descriptor folder_;
+  std::string path_;
+  Team team_;
   io::Metadata settings_;
   int64_t saved_step_ = 0;
+  // The leader's alone.
+  std::optional<io::Descriptor> lock_;
   std::optional<CsvLog> metrics_, validation_;
   std::optional<EventLog> events_;
 };

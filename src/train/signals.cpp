@@ -66,6 +66,10 @@ DeferredSignals::~DeferredSignals() {
   }
 }
 
-bool DeferredSignals::arrived() { return pending != 0; }
+int DeferredSignals::arrived() { return pending; }
+
+void DeferredSignals::adopt(int signal) {
+  if (pending == 0) on_signal(signal);
+}
 
 }  // namespace lisse::train

@@ -12,7 +12,10 @@ class DeferredSignals {
   DeferredSignals& operator=(const DeferredSignals&) = delete;
   ~DeferredSignals();
 
-  static bool arrived();
+  // The signal that has been put off, or 0.
+  static int arrived();
+  // Acts as if another process's signal had come to this one too.
+  static void adopt(int signal);
 };
 
 }  // namespace lisse::train

@@ -61,19 +61,21 @@ class Run {
         options_(options),
         steps_(checked_steps(task, options)),
         at_{task.step, task.position},
-        bar_(options.progress) {
+        team_(Team::holding(task.state())),
+        bar_(options.progress && team_.is_leader()) {
+    team_.require_same("options of fit", describe_schedule(), "give fit the same arguments in every process");
+    if (!task.summary.empty()) bar_.say(task.summary);
     if (options.directory.empty()) return;
-    at_ = folder_.emplace(options.directory, all_settings(task, options)).resume(task, at_, steps_);
+    at_ = folder_.emplace(options.directory, all_settings(task, options), team_).resume(task, at_, steps_);
     if (at_.step != task.step) bar_.say(fmt::format("resuming from step {} of {}", at_.step, steps_));
     // Some arrays are meant to hold infinities, such as a mask, or a line search's last value.
     for (const auto& entry : task.state()) must_be_finite_.push_back(is_finite(entry.second));
   }
 
   Result finish() {
-    while (at_.step < steps_ && !is_stopped() && !DeferredSignals::arrived()) take_step();
-    const Outcome outcome = at_.step == steps_ ? Outcome::kFinished
-                            : is_stopped()     ? Outcome::kStopped
-                                               : Outcome::kInterrupted;
+    std::optional<Outcome> end = agreed_end();
+    for (; !end; end = agreed_end()) take_step();
+    const Outcome outcome = *end;
     if (folder_) {
       save();
       if (outcome != Outcome::kInterrupted) folder_->save_model(task_.model());
@@ -84,11 +86,38 @@ class Run {
                            at_.best_step ? fmt::format("; the best was step {}", *at_.best_step) : "",
                            folder_ ? fmt::format("; saved in '{}'", options_.directory) : ""));
     }
+    // A signal is about to end the other processes, and a job's launcher would then end this one.
+    team_.gather("end", "");
     return {outcome, at_.step, at_.best_step, at_.best_step ? std::optional(at_.best) : std::nullopt};
   }
 
  private:
-  bool is_stopped() const { return (options_.patience && at_.stale >= *options_.patience) || task_.should_stop(); }
+  // What decides when the processes meet, and on which examples.
+  std::string describe_schedule() const {
+    const auto or_none = [](std::optional<int64_t> number) { return number ? std::to_string(*number) : "none"; };
+    return fmt::format("steps {} to {} from batch {} of {}, validation every {}, patience {}, and checkpoints every {}",
+                       at_.step, steps_, at_.position, task_.order.describe(),
+                       or_none(task_.validate ? std::optional(validation_interval()) : std::nullopt),
+                       or_none(options_.patience),
+                       or_none(options_.directory.empty() ? std::nullopt : std::optional(options_.checkpoint_every)));
+  }
+
+  int64_t validation_interval() const { return options_.validate_every.value_or(task_.order.batches()); }
+
+  // Nothing if there is to be another step. A signal or a stop() in one process counts in all.
+  std::optional<Outcome> agreed_end() const {
+    bool is_stopped = (options_.patience && at_.stale >= *options_.patience) || task_.should_stop();
+    bool is_interrupted = false;
+    for (const std::string& news :
+         team_.gather("step", {static_cast<char>(is_stopped), static_cast<char>(DeferredSignals::arrived())})) {
+      is_stopped = is_stopped || news[0] != 0;
+      is_interrupted = is_interrupted || news[1] != 0;
+      if (news[1] != 0) DeferredSignals::adopt(news[1]);
+    }
+    if (at_.step == steps_) return Outcome::kFinished;
+    if (is_stopped) return Outcome::kStopped;
+    return is_interrupted ? std::optional(Outcome::kInterrupted) : std::nullopt;
+  }
 
   void take_step() {
     poll_interrupt();
@@ -99,8 +128,8 @@ class Run {
       throw_diverged(fmt::format("the loss is {} at step {}", std::isnan(loss) ? "NaN" : "infinite", at_.step));
     }
     bar_.update(progress);
-    const int64_t interval = options_.validate_every.value_or(task_.order.batches());
-    if (task_.validate && (at_.step % interval == 0 || at_.step == steps_)) progress.validation = validate();
+    const bool is_due = at_.step % validation_interval() == 0 || at_.step == steps_;
+    if (task_.validate && is_due) progress.validation = validate();
     if (folder_) folder_->log(progress);
     for (const auto& callback : options_.callbacks) callback(progress);
     if (folder_ && at_.step % options_.checkpoint_every == 0) save();
@@ -146,6 +175,7 @@ class Run {
   const FitOptions& options_;
   int64_t steps_;
   Bookmark at_;
+  Team team_;
   ProgressBar bar_;
   std::vector<bool> must_be_finite_;
   std::optional<RunFolder> folder_;

@@ -6,6 +6,8 @@
 #include "lisse/nn/normalization.h"
 #include "lisse/numpy.h"
 #include "lisse/optim/optimizers.h"
+#include "lisse/sharding.h"
+#include "lisse/transforms.h"
 #include "sandbox.h"
 
 namespace lisse {
@@ -61,6 +63,44 @@ TEST(Train, AResumedRunEndsAsAnUnbrokenOne) {
   EXPECT_TRUE(tree_equal(resumed, fit("", 150)));
   EXPECT_TRUE(tree_equal(resumed, load(folder / "model.safetensors", resumed)));
   EXPECT_NEAR(resumed.slope.item<float>(), 2, 0.01);
+}
+
+TEST(Train, AShardedRunFollowsOneDeviceAndLoadsOnIt) {
+  if (config::num_cpu_devices() < 4) config::set_num_cpu_devices(4);
+  const sandbox::TemporaryFolder folder;
+  const train::Step step(line_loss, optim::adam({.learning_rate = 0.1}));
+  const Line line{zeros({8}), zeros({8})};
+  train::Trainer alone(step, step.init(line));
+  train::Trainer spread(step, step.init(line), {.strategy = "fsdp", .mesh = make_mesh({4}, {"data"})});
+  for (auto* trainer : {&alone, &spread}) {
+    train::Loader data(reshape(linspace(-1.0, 1.0, 96), {12, 8}), {.batch_size = 4});
+    trainer->fit(data, {.steps = 5, .directory = trainer == &spread ? folder.path() : "", .progress = false});
+  }
+  EXPECT_EQ(sharding_of(spread.model().slope).shard_shape({8}), Shape{2});
+  const Line loaded = train::load_state(folder.path(), step.init(line)).model;
+  EXPECT_TRUE(sharding_of(loaded.slope).is_fully_replicated());
+  EXPECT_LT(max(abs(loaded.slope - alone.model().slope)).item<float>(), 1e-5);
+}
+
+TEST(Plan, SplitsTwoLayersByColumnsAndThenRows) {
+  if (config::num_cpu_devices() < 4) config::set_num_cpu_devices(4);
+  const auto layers = [](const Arrays& w, const Array& x) { return matmul(tanh(matmul(x, w[0])), w[1]); };
+  const Mesh mesh = make_mesh({4}, {"model"});
+  const Arrays weights{full({4, 16}, 0.25), ones({16, 2})};
+  const sharding::Plan plan = sharding::plan(layers, mesh, {.strategy = "tensor"}, weights, ones({8, 4}));
+  EXPECT_EQ(plan.in_shardings, (std::vector<Sharding>{{mesh, {kWhole, "model"}}, {mesh, {"model"}}, {mesh, {}}}));
+  ASSERT_EQ(plan.collectives.size(), 1);
+  EXPECT_EQ(plan.collectives[0].bytes, 8 * 2 * 4);
+  EXPECT_NEAR(mean(plan.jit(layers)(weights, ones({8, 4}))).item<float>(), 16 * std::tanh(1.0), 1e-4);
+
+  // Terabytes of weights, which are never made.
+  eval_shape([&] {
+    const Arrays large{zeros({1 << 20, 1 << 20}), zeros({1 << 20, 1 << 20})};
+    const Mesh absent = Mesh::abstract({1024}, {"model"});
+    EXPECT_EQ(sharding::plan(layers, absent, {.memory = 10'000'000'000}, large, zeros({8, 1 << 20})).strategy,
+              "tensor");
+    return zeros({});
+  });
 }
 
 TEST(Train, ANonFiniteLossNamesItsStep) {

@@ -1,6 +1,7 @@
 """Trains a small GPT on the bytes of a text file.
 
 It prints a sample, and leaves model.safetensors, loss.png and logs in DIR. The same command, run again, resumes.
+Under mpirun or srun, all the processes train one model.
 """
 
 import os
@@ -8,6 +9,7 @@ import sys
 import unicodedata
 from argparse import ArgumentParser, Namespace
 
+import lisse
 from lisse import _core, errors
 from lisse._command.arguments import integer, path, positive_number
 
@@ -28,6 +30,12 @@ def configure(parser: ArgumentParser) -> None:
         ("--sample", "N", integer(0), 256, "the bytes to sample at the end"),
     ]:
         parser.add_argument(flag, metavar=metavar, type=kind, default=default, help=f"{text} (default: {default})")
+    parser.add_argument(
+        "--strategy",
+        choices=["auto", "data", "fsdp", "tensor"],
+        default="auto",
+        help="how to spread the work, if there are several processes or devices (default: auto)",
+    )
     parser.add_argument("--prompt", default="", help="what the sample continues (default: the start of the text)")
 
 
@@ -43,6 +51,8 @@ def run(flags: Namespace) -> int:
     sample = _core.train.train_byte_gpt(flags)
     if sample is None:
         raise KeyboardInterrupt
+    if lisse.process_index() != 0:
+        return 0
     print(f"saved {os.path.join(flags.out, 'model.safetensors')}, and the loss curve as loss.png", file=sys.stderr)
     if flags.sample:
         print(_printable(sample).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))

@@ -2,6 +2,6 @@
 
 from lisse.train._loader import Loader
 from lisse.train._step import State, Step
-from lisse.train._trainer import Progress, Result, Trainer
+from lisse.train._trainer import Progress, Result, Trainer, load_state
 
-__all__ = ["Loader", "Progress", "Result", "State", "Step", "Trainer"]
+__all__ = ["Loader", "Progress", "Result", "State", "Step", "Trainer", "load_state"]

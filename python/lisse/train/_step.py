@@ -74,7 +74,8 @@ class Step:
         if precision is not None and not isinstance(precision, nn.Precision):
             precision = nn.Precision(compute_dtype=precision)
         self._compute_dtype = None if precision is None else _core.to_dtype(precision.compute_dtype)
-        self._train = jit(self._train_step, donate_argnums=(0,) if donate else ())
+        self._donated = (0,) if donate else ()
+        self._train = jit(self._train_step, donate_argnums=self._donated)
         self._evaluate = jit(self._evaluate_step)
 
     def init(self, model: PyTree, key: Array | None = None, model_state: PyTree = None) -> State:
