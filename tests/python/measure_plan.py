@@ -1,4 +1,4 @@
-"""Runs a GPT's training step on 4 devices under each strategy, and prints what `plan` predicted beside what was measured.
+"""Runs a GPT's training step on 4 devices under each strategy, and prints `plan`'s figures beside measured ones.
 
 Memory is the growth of the process's peak resident size, over 4. Bytes are those of the exchanges that a profile saw.
 """

@@ -30,7 +30,7 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A strategy that was weighed. Without `seconds`, it was dropped because its arguments alone take `memory_bytes`."""
+    """A strategy that was weighed. It has no `seconds` if its arguments alone, then `memory_bytes`, don't fit."""
 
     strategy: str
     memory_bytes: int
@@ -70,7 +70,8 @@ class Plan:
         self.out_shardings = _shardings(call.function.result_structure, outputs)
         self.collectives = to_collectives(collectives)
         self.candidates = [Candidate(*row) for row in candidates]
-        self._hide, self._reveal = (hidden, revealed) if isinstance(call.fun, _Filtered) else (_same, _same)
+        self._hide: Callable[[PyTree], PyTree] = hidden if isinstance(call.fun, _Filtered) else _same
+        self._reveal: Callable[[PyTree], PyTree] = revealed if isinstance(call.fun, _Filtered) else _same
 
         def run(*args: Any) -> PyTree:
             arguments = self._place(self._reveal(args))
@@ -135,7 +136,7 @@ def plan(
     strategy: str = "auto",
     donate_argnums: int | Iterable[int] = (),
     batch_argnums: int | Iterable[int] = (),
-    hardware: Hardware = Hardware(),  # noqa: B008 - it is frozen
+    hardware: Hardware = Hardware(),
 ) -> Plan:
     """The fastest layout of `step(*args)` over `mesh`, by a cost model, among those that fit in `memory`.
 
@@ -144,7 +145,7 @@ def plan(
 
     Args:
         memory: the bytes that one device may hold.
-        strategy: "data", "fsdp" or "tensor", or one of those for each mesh axis as in "fsdp,tensor", instead of a search.
+        strategy: "data", "fsdp" or "tensor", or one of those for each mesh axis as in "fsdp,tensor". "auto" searches.
         donate_argnums: further arguments whose memory the results may take.
         batch_argnums: the arguments whose first axes count examples. By default they are found from the step's graph.
 
