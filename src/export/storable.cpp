@@ -7,6 +7,7 @@
 #include "ir/stored.h"
 #include "lisse/flat.h"
 #include "primitives/placement.h"
+#include "primitives/projection.h"
 #include "primitives/rules.h"
 #include "transforms/attention/attention.h"
 #include "transforms/control/primitives.h"
@@ -93,6 +94,7 @@ GraphPtr storable(const Graph& graph, int orders) {
     if (op.as<ControlFlow>() != nullptr)
       return out.record(*with_graphs(op, [&](const Graph& inner) { return storable(inner, orders); }), in);
     if (op.name() == "attention_tangent") return op.as<AttentionPrimitive>()->expand(in);
+    if (const auto* projection = op.as<Projection>()) return Arrays{projection->plain_form(in)};
     if (op.as<Constraint>() != nullptr) return in.to_vector();
     if (const auto* shuffle = op.as<Shuffle>()) return Arrays{shuffled(*shuffle, in[0])};
     if (!is_in_vocabulary(op.name())) refuse(op);

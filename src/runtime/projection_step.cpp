@@ -103,6 +103,13 @@ class ProjectionStep final : public Step {
     return std::min(round_up(std::max(fitting, kTasksPerThread * threads), threads), worthwhile);
   }
 
+  // The processor's own prefetching draws twice as much from memory as instructions can, given several streams. So
+  // they pay only beside much arithmetic, or for a quantised tile of so many rows that it has room for one stream.
+  bool fetches_ahead(int64_t rows) const {
+    constexpr int64_t kLeastRowsPerByte = 4;
+    return is_quantized_ ? 2 * rows > plan_.tile_rows : rows > kLeastRowsPerByte * step_bytes_;
+  }
+
   void run_task(const Run& run, int64_t first_row, int64_t end_row, int64_t first_panel, int64_t end_panel) const {
     const int64_t rows = end_row - first_row, tiles = ceil_divide(rows, plan_.tile_rows);
     const int64_t column = first_panel * panel_width_, x_bytes = is_quantized_ ? 2 : 4;
@@ -113,7 +120,8 @@ class ProjectionStep final : public Step {
     tile.panel_bytes = depth_ * step_bytes_;
     tile.out_stride = shape_.columns;
     tile.block_depth = block_depth_;
-    tile.ahead_step = ceil_divide(kLine, tiles);
+    const bool fetches = fetches_ahead(rows);
+    tile.ahead_step = fetches ? ceil_divide(kLine, tiles) : 0;
     tile.columns = shape_.columns - column;
     tile.sums = sums;
     if (is_quantized_) tile.output_scales = run.floats(kOutputScales) + column;
@@ -125,14 +133,14 @@ class ProjectionStep final : public Step {
       tile.depth = std::min(reach, depth_ - k);
       tile.accumulate = k > 0 ? 1 : 0;
       // Each of several tiles fetches its share of the next block. A thread mostly takes the tasks in order.
-      constexpr int64_t kLoneTileAhead = 16 * kLine;
+      constexpr int64_t kLoneTileAhead = 64 * kLine;
       const int64_t next = k + reach < depth_ ? reach * step_bytes_ : tile.panels * tile.panel_bytes - k * step_bytes_;
       for (int64_t i = 0; i < tiles; ++i) {
         const int64_t row = first_row + rows * i / tiles;
         tile.rows = first_row + rows * (i + 1) / tiles - row;
         tile.x = run.x + (row * run.x_stride + k) * x_bytes;
         tile.out = run.out + row * shape_.columns + column;
-        tile.ahead = tiles == 1 ? kLoneTileAhead : next + tile.depth * step_bytes_ * i / tiles;
+        if (fetches) tile.ahead = tiles == 1 ? kLoneTileAhead : next + tile.depth * step_bytes_ * i / tiles;
         if (is_quantized_) {
           tile.row_scales = run.row_scales + row;
           tile.row_offsets = run.row_offsets + row;

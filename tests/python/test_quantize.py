@@ -101,6 +101,12 @@ def test_transforms(to):
     assert layer(jnp.asarray(x, jnp.bfloat16)).shape == (4, 20)
 
 
+def test_export():
+    layer, x = nn.quantize(nn.Linear(24, 20, False, key=lisse.random.key(0)), "int4"), normal(4, 24)
+    expected = x @ decoded(layer.quantized).T
+    assert_close(lisse.export.export(lisse.jit(layer))(x).call(x), expected)
+
+
 def test_lora_trains_beside_a_quantised_weight():
     key, x = lisse.random.key(0), normal(4, 24)
     model = nn.add_lora(nn.quantize(nn.MLP(24, 3, 32, 1, key=key), "int4"), 2, key=key)

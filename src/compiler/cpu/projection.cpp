@@ -132,20 +132,27 @@ class FloatTile {
   int lanes_, rows_, streams_;
 };
 
-// Lane i is a[2i] * b[2i] + a[2i + 1] * b[2i + 1], in 32 bits.
-Value multiply_pairs(const Value& a, const Value& b) {
+// Lane i is sum[i] + a[2i] * b[2i] + a[2i + 1] * b[2i + 1], in 32 bits.
+Value add_pair_products(const Value& a, const Term& b, const Term& sum) {
   Emitter& emitter = *a.emitter;
   const Target& target = emitter.target();
   const bool is_x86 = target.triple.starts_with("x86_64");
-  if (is_x86 && (target.vector_bytes < 64 || target.features.find("+avx512bw") != std::string::npos)) {
-    const char* name = target.vector_bytes == 16   ? "llvm.x86.sse2.pmadd.wd"
-                       : target.vector_bytes == 32 ? "llvm.x86.avx2.pmadd.wd"
-                                                   : "llvm.x86.avx512.pmaddw.d.512";
-    return {&emitter, emitter.call_intrinsic(name, {}, {a.ref, b.ref}), int32, a.lanes / 2};
+  if (!is_x86 || (target.vector_bytes == 64 && target.features.find("+avx512bw") == std::string::npos)) {
+    const Value products = convert(a, int32) * convert(b.value, int32);
+    const auto [even, odd] = unzipped(products, products);
+    return sum + (lanes_from(even, 0, a.lanes / 2) + lanes_from(odd, 0, a.lanes / 2));
   }
-  const Value products = convert(a, int32) * convert(b, int32);
-  const auto [even, odd] = unzipped(products, products);
-  return lanes_from(even, 0, a.lanes / 2) + lanes_from(odd, 0, a.lanes / 2);
+  const char* name = target.vector_bytes == 16   ? "llvm.x86.sse2.pmadd.wd"
+                     : target.vector_bytes == 32 ? "llvm.x86.avx2.pmadd.wd"
+                                                 : "llvm.x86.avx512.pmaddw.d.512";
+  Value total = sum + Value{&emitter, emitter.call_intrinsic(name, {}, {a.ref, b.value.ref}), int32, a.lanes / 2};
+  // LLVM would regroup a chain of integer sums into a tree, and run out of registers. Empty assembly hides the chain.
+  LLVMTypeRef type = LLVMTypeOf(total.ref), signature = LLVMFunctionType(type, &type, 1, 0);
+  const std::string_view same_register = "=v,0";
+  LLVMValueRef barrier = LLVMGetInlineAsm(signature, "", 0, same_register.data(), same_register.size(),
+                                          /*HasSideEffects=*/1, 0, LLVMInlineAsmDialectATT, 0);
+  total.ref = LLVMBuildCall2(emitter.builder(), signature, barrier, &total.ref, 1, "");
+  return total;
 }
 
 // Each lane is an output. Weights become 16-bit integers in registers, and one instruction multiplies two steps of
@@ -159,7 +166,7 @@ class QuantizedTile {
         lanes_(emitter.target().lanes()),
         vectors_(static_cast<int>(kPanelWidth) / lanes_),
         rows_(rows),
-        streams_(std::clamp(emitter.target().vector_registers / 2 / (rows * vectors_), 1, 4)) {}
+        streams_(std::clamp(sum_registers(emitter.target()) / (rows * vectors_), 1, 4)) {}
 
   void emit() {
     // 2^31 over the largest product: 2^15 times 2^7, or times 2^3 * 2^7.
@@ -193,8 +200,7 @@ class QuantizedTile {
       scales.push_back(field_(&A::group_scales, int8) + panel * field_(&A::depth));
     }
     const Value ahead_step = field_(&A::ahead_step);
-    const int across = streams_ * vectors_;
-    Values zeros(static_cast<size_t>(rows_) * across, emitter_.constant(0, int32, lanes_));
+    Values zeros(static_cast<size_t>(rows_) * streams_ * vectors_, emitter_.constant(0, int32, lanes_));
     zeros.push_back(ahead);
     return emitter_.loop(begin, end, kGroupDepth, zeros, [&](const Value& k, Values sums) {
       Value fetched = sums.back();
@@ -203,31 +209,46 @@ class QuantizedTile {
         for (const Pointer& panel : codes) (panel + fetched).prefetch(Pointer::Cache::kL2);
         fetched = fetched + ahead_step;
       }
-      for (int pair = 0; pair < kGroupDepth / 2; ++pair) {
-        const auto inputs = [&](int row) {
-          return bitcast(splat(((x_rows[row] + k).as(int32) + pair).load(), lanes_), int16);
-        };
-        const auto weights = [&](int j) {
-          return weights_of(codes[j / vectors_] + k * step_bytes, scales[j / vectors_] + k, pair, j % vectors_);
-        };
-        sums = add_outer_product(sums, rows_, inputs, weights, [](const Value& a, const Term& b, const Term& sum) {
-          return sum + multiply_pairs(a, b.value);
-        });
+      std::vector<Pointer> pairs;
+      pairs.reserve(rows_);
+      for (const Pointer& row : x_rows) pairs.push_back((row + k).as(int32));
+      const int each = rows_ * vectors_;
+      for (int stream = 0; stream < streams_; ++stream) {
+        const auto first = sums.begin() + stream * each;
+        const Values own = add_group({first, first + each}, pairs, codes[stream] + k * step_bytes, scales[stream] + k);
+        std::copy(own.begin(), own.end(), first);
       }
       sums.push_back(fetched);
       return sums;
     });
   }
 
-  // Two steps of a group's depth, for one vector of its outputs.
-  Value weights_of(const Pointer& codes, const Pointer& scales, int pair, int vector) const {
+  // Adds one group of one panel. The integers are the same whether its scales multiply the codes or, as is cheaper for
+  // one row, their sums.
+  Values add_group(const Values& earlier, const std::vector<Pointer>& x, const Pointer& codes, const Pointer& scales) {
     const int width = 2 * lanes_;
-    if (bits_ == 8) return convert((codes + (pair * vectors_ + vector) * width).load(width), int16);
+    const bool scales_sums = bits_ == 4 && rows_ == 1;
     std::vector<int> doubled(width);
     for (int lane = 0; lane < width; ++lane) doubled[lane] = lane / 2;
-    const Value scale = (scales + vector * lanes_).load(lanes_);
-    const Value words = (codes.as(int16) + (pair / 4 * vectors_ + vector) * width).load(width);
-    return ((words << (12 - 4 * (pair % 4))) >> 12) * convert(pick_lanes(scale, scale, doubled), int16);
+    Values factors;
+    for (int vector = 0; bits_ == 4 && vector < vectors_; ++vector) {
+      const Value scale = (scales + vector * lanes_).load(lanes_);
+      factors.push_back(scales_sums ? convert(scale, int32) : convert(pick_lanes(scale, scale, doubled), int16));
+    }
+    Values sums = scales_sums ? Values(vectors_, earlier[0].constant(0)) : earlier;
+    for (int pair = 0; pair < kGroupDepth / 2; ++pair) {
+      const auto inputs = [&](int row) { return bitcast(splat((x[row] + pair).load(), lanes_), int16); };
+      const auto weights = [&](int vector) {
+        if (bits_ == 8) return convert((codes + (pair * vectors_ + vector) * width).load(width), int16);
+        const Value words = (codes.as(int16) + (pair / 4 * vectors_ + vector) * width).load(width);
+        const Value nibbles = (words << (12 - 4 * (pair % 4))) >> 12;
+        return scales_sums ? nibbles : nibbles * factors[vector];
+      };
+      sums = add_outer_product(sums, rows_, inputs, weights, add_pair_products);
+    }
+    for (int vector = 0; scales_sums && vector < vectors_; ++vector)
+      sums[vector] = multiply_add(sums[vector], factors[vector], earlier[vector]);
+    return sums;
   }
 
   void finish(const Value& panel, const Pointer& totals) {
