@@ -24,8 +24,8 @@
 
 #include "base/format.h"
 #include "runtime/float_mode.h"
-#include "runtime/job/job.h"
 #include "runtime/machine.h"
+#include "runtime/thread_share.h"
 
 namespace lisse {
 namespace {
@@ -190,6 +190,7 @@ class Pool {
   std::atomic<bool> caller_sleeps_{false};
 };
 
+int (*thread_share)() = [] { return kMostThreads; };
 std::atomic<int> known_thread_count{0};
 std::atomic<bool> pool_is_taken{false};
 Pool* pool = nullptr;  // belongs to the thread that set pool_is_taken
@@ -208,8 +209,7 @@ struct PoolRelease {
 
 int choose_thread_count() {
   const char* setting = std::getenv("LISSE_NUM_THREADS");
-  if (setting == nullptr || *setting == '\0')
-    return std::min(usable_cpus(), job::thread_share().value_or(kMostThreads));
+  if (setting == nullptr || *setting == '\0') return std::min(usable_cpus(), thread_share());
   const std::string_view text = setting;
   int count = 0;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
@@ -222,6 +222,8 @@ int choose_thread_count() {
 }
 
 }  // namespace
+
+void set_thread_share(int (*share)()) { thread_share = share; }
 
 int thread_count() {
   int count = known_thread_count.load(std::memory_order_relaxed);

@@ -12,6 +12,7 @@
 #include "lisse/processes.h"
 #include "runtime/job/cores.h"
 #include "runtime/job/courier.h"
+#include "runtime/thread_share.h"
 
 namespace lisse {
 namespace job {
@@ -32,6 +33,7 @@ struct Launch {
 };
 
 void at_exit(int status, void* /*unused*/);
+int thread_share();
 
 const Launch* read_launch() {
   auto* launch = new Launch;
@@ -53,6 +55,7 @@ const Launch* read_launch() {
   if (launch->count > 1) {
     setenv("LISSE_MPI", "off", 1);  // a program that this one starts must not claim its place
     on_exit(at_exit, nullptr);
+    set_thread_share(thread_share);
   }
   return launch;
 }
@@ -130,6 +133,11 @@ Membership* membership() {
   return once;
 }
 
+int thread_share() {
+  const Membership* member = membership();
+  return member == nullptr ? 1 : member->threads;
+}
+
 void before_finalize() {
   Membership* member = joined;
   if (member == nullptr) return;
@@ -167,11 +175,6 @@ Courier& courier() {
   if (getpid() == launch().pid) return *membership()->courier;
   throw ValueError(fmt::format("a forked child of process {} can't communicate with the others", process_index()),
                    {.hint = "it can compute on its local devices, and hand the results to its parent"});
-}
-
-std::optional<int> thread_share() {
-  const Membership* member = membership();
-  return member == nullptr ? std::nullopt : std::optional(member->threads);
 }
 
 void abandon(std::string_view reason) {

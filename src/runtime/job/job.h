@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 namespace lisse::job {
@@ -10,9 +9,6 @@ namespace lisse::job {
 class Courier;
 // Of a job of several processes. Throws ValueError in a forked child.
 Courier& courier();
-
-// This process's share of its host's CPUs; none if it is alone.
-std::optional<int> thread_share();
 
 // Says that this process is about to exit with an error, and ends the job shortly, even if the exit then gets stuck.
 void abandon(std::string_view reason);
