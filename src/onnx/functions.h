@@ -11,7 +11,7 @@
 namespace lisse::onnx {
 
 // How many nodes inlining may make. A node with many operands or long names counts as several.
-inline constexpr int64_t kMaxInlinedNodes = int64_t{1} << 21;
+inline constexpr int64_t kMaxInlinedNodes = int64_t{1} << 20;
 // Of calls and graphs within each other.
 inline constexpr int kMaxInlinedDepth = 100;
 

@@ -4,6 +4,7 @@
 
 #include "io/formats.h"
 #include "onnx/functions.h"
+#include "onnx/guarded_attention.h"
 #include "onnx/operator.h"
 #include "onnx/tensors.h"
 
@@ -65,31 +66,23 @@ class Linker {
   Program take() { return std::move(program_); }
 
  private:
-  // Where a slot is set, and where in that block it is last read.
-  struct Life {
-    Block* block = nullptr;  // null for a constant
-    size_t last_step = 0;
-  };
-
   [[noreturn]] void fail(const std::string& fault) const {
     throw FileError(fmt::format("{} is not a sound ONNX model", source_), {.detail = fault});
   }
 
-  Slot new_slot(Block* block, Value constant = {}) {
+  // `block` is null for a constant.
+  Slot new_slot(Block* block) {
     const auto slot = static_cast<Slot>(program_.constants.size());
-    program_.constants.push_back(std::move(constant));
-    lives_.push_back({block, block != nullptr ? block->steps.size() : 0});
+    program_.constants.emplace_back();
     if (block != nullptr) block->locals.push_back(slot);
     return slot;
   }
 
-  Slot read(const Scope& scope, const std::string& name) {
+  Slot read(const Scope& scope, const std::string& name) const {
     if (name.empty()) return kAbsent;
     for (const Scope* level = &scope; level != nullptr; level = level->outer) {
       const auto found = level->slots.find(name);
-      if (found == level->slots.end()) continue;
-      if (Life& life = lives_[found->second]; life.block != nullptr) life.last_step = life.block->steps.size();
-      return found->second;
+      if (found != level->slots.end()) return found->second;
     }
     fail(fmt::format("{} is used before anything gives it a value", io::quoted(name)));
   }
@@ -108,7 +101,8 @@ class Linker {
   }
 
   Slot constant_slot(const Array& array) {
-    const Slot slot = new_slot(nullptr, array.is_null() ? Value() : array);
+    const Slot slot = new_slot(nullptr);
+    if (!array.is_null()) program_.constants[slot] = array;
     if (const auto found = narrow_types_.find(array.state()); found != narrow_types_.end())
       narrow_slots_[slot] = found->second;
     return slot;
@@ -152,9 +146,6 @@ class Linker {
       if (is_main) check_port(output, false);
       block.outputs.push_back(read(scope, output.name));
       check_narrow(block.outputs.back(), "an output");
-    }
-    for (const Slot slot : block.locals) {
-      if (lives_[slot].last_step < block.steps.size()) block.steps[lives_[slot].last_step].expired.push_back(slot);
     }
   }
 
@@ -280,7 +271,6 @@ class Linker {
   const Functions functions_;
   TensorReader tensors_;
   Program program_;
-  std::vector<Life> lives_{Life()};
   std::map<std::string, int64_t> lacking_;  // and how often
   std::unordered_map<const proto::Function*, std::optional<int64_t>> function_opsets_;
   std::unordered_map<const void*, Array> arrays_;
@@ -288,6 +278,31 @@ class Linker {
   std::unordered_map<const ArrayState*, DataType> narrow_types_;
   std::unordered_map<Slot, DataType> narrow_slots_;
 };
+
+// Notes that the step of this number, or a body of it, reads each of these slots.
+void note_reads(const Step& step, size_t number, std::vector<size_t>& last_steps) {
+  for (const Slot slot : step.inputs) last_steps[slot] = number;
+  for (const Block* body : step.bodies()) {
+    for (const Step& inner : body->steps) note_reads(inner, number, last_steps);
+    for (const Slot slot : body->outputs) last_steps[slot] = number;
+  }
+}
+
+// Sets Step::expired. `last_steps` is scratch space, with a place for each slot.
+void mark_expiry(Block& block, std::vector<size_t>& last_steps) {
+  for (const Slot slot : block.locals) last_steps[slot] = 0;
+  for (size_t number = 0; number < block.steps.size(); ++number) {
+    for (const Slot slot : block.steps[number].outputs) last_steps[slot] = number;
+    note_reads(block.steps[number], number, last_steps);
+  }
+  for (const Slot slot : block.outputs) last_steps[slot] = block.steps.size();
+  for (const Slot slot : block.locals) {
+    if (last_steps[slot] < block.steps.size()) block.steps[last_steps[slot]].expired.push_back(slot);
+  }
+  for (const Step& step : block.steps) {
+    for (Block* body : step.bodies()) mark_expiry(*body, last_steps);
+  }
+}
 
 }  // namespace
 
@@ -300,7 +315,11 @@ std::vector<Block*> Step::bodies() const {
 }
 
 Program link(const proto::Model& model, const std::string& source, const std::string& path) {
-  return Linker(model, source, path).take();
+  Program program = Linker(model, source, path).take();
+  merge_guarded_attention(program);
+  std::vector<size_t> last_steps(program.constants.size());
+  mark_expiry(program.main, last_steps);
+  return program;
 }
 
 }  // namespace lisse::onnx

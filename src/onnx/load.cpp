@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/context.h"
 #include "base/format.h"
@@ -24,25 +25,38 @@ bool is_name_part(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
 }
 
-Dim size_called(std::string name) {
-  std::ranges::replace_if(name, std::not_fn(is_name_part), '_');
-  return Dim::named(name[0] >= '0' && name[0] <= '9' ? "_" + name : name);
-}
-
-Port port_of(const proto::ValueInfo& info) {
-  Port port{info.name, dtype_of(info.type.element), {}};
-  if (!info.type.shape) return port;
-  Shape& shape = port.shape.emplace();
-  for (const proto::Dimension& dimension : *info.type.shape) {
-    // A name such as "?" or "None" stands for any size, and not for the same one everywhere.
-    const bool has_name = std::ranges::any_of(dimension.name, is_name_part) && dimension.name != "None";
-    shape.push_back(
-        dimension.size
-            ? *dimension.size
-            : size_called(has_name ? dimension.name : fmt::format("{}_{}", info.name.substr(0, 200), shape.size())));
+// Gives each size that isn't fixed a name that a Dim can have. Sizes share one only if the file says so.
+class SizeNamer {
+ public:
+  Port port_of(const proto::ValueInfo& info) {
+    Port port{info.name, dtype_of(info.type.element), {}};
+    if (!info.type.shape) return port;
+    Shape& shape = port.shape.emplace();
+    for (const proto::Dimension& dimension : *info.type.shape) {
+      if (dimension.size) {
+        shape.push_back(*dimension.size);
+      } else if (std::ranges::none_of(dimension.name, is_name_part) || dimension.name == "None") {
+        // A name such as "?" stands for any size, and not for the same one everywhere.
+        shape.push_back(new_size(fmt::format("{}_{}", info.name.substr(0, 100), shape.size())));
+      } else {
+        const auto [entry, is_new] = by_name_.try_emplace(dimension.name);
+        shape.push_back(is_new ? entry->second = new_size(dimension.name.substr(0, 100)) : entry->second);
+      }
+    }
+    return port;
   }
-  return port;
-}
+
+ private:
+  Dim new_size(std::string name) {
+    std::ranges::replace_if(name, std::not_fn(is_name_part), '_');
+    if (name[0] >= '0' && name[0] <= '9') name.insert(0, 1, '_');
+    while (!taken_.insert(name).second) name += fmt::format("_{}", taken_.size());
+    return Dim::named(name);
+  }
+
+  std::map<std::string_view, Dim> by_name_;
+  std::set<std::string> taken_;
+};
 
 // Whether arrays of one dtype may stand for the other. Lisse narrows 64-bit data unless it is told not to.
 bool is_same_kind(DType a, DType b) {
@@ -162,10 +176,11 @@ Model import_model(const proto::Bytes& bytes, const std::string& source, const s
     state->parameters.push_back({name, array.type(), slot});
     parameters.emplace(name, array);
   }
+  SizeNamer namer;
   for (const proto::ValueInfo& input : model.graph.inputs) {
-    if (!program.initializers.contains(input.name)) state->inputs.push_back(port_of(input));
+    if (!program.initializers.contains(input.name)) state->inputs.push_back(namer.port_of(input));
   }
-  for (const proto::ValueInfo& output : model.graph.outputs) state->outputs.push_back(port_of(output));
+  for (const proto::ValueInfo& output : model.graph.outputs) state->outputs.push_back(namer.port_of(output));
   state->metadata = {model.metadata.begin(), model.metadata.end()};
   return {Function(state), std::move(parameters)};
 }

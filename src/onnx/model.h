@@ -164,8 +164,8 @@ inline constexpr int64_t kMaxFileBytes = INT32_MAX;
 // Graphs within graphs.
 inline constexpr int kMaxNesting = 32;
 inline constexpr int kMaxRank = 64;
-// What the structs may take, apart from the elements of tensors: a few million nodes.
-inline constexpr int64_t kMaxStructureBytes = int64_t{1} << 30;
+// What the structs may take, apart from the elements of tensors: about half a million nodes.
+inline constexpr int64_t kMaxStructureBytes = int64_t{256} << 20;
 
 // Tensors point into `bytes`. Throws FileError, which calls them `source`, if they are damaged or past a limit.
 Model decode(const Bytes& bytes, const std::string& source);

@@ -8,6 +8,8 @@ target_include_directories(lisse_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(lisse_tests PRIVATE -Wall -Wextra -O0)
 set_source_files_properties(save_test.cpp PROPERTIES COMPILE_DEFINITIONS
                             LISSE_FUZZ_CORPUS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus")
+set_source_files_properties(onnx_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            LISSE_ONNX_CORPUS="${PROJECT_SOURCE_DIR}/tests/fuzz/onnx_corpus")
 target_link_libraries(lisse_tests PRIVATE lisse fmt::fmt GTest::gtest_main)
 add_test(NAME lisse_tests COMMAND lisse_tests)
 set_source_files_properties(targets_test.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${LISSE_LLVM_INCLUDE}")

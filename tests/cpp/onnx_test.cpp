@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include "../fuzz/read_onnx.h"
 #include "lisse/lax.h"
 #include "lisse/onnx.h"
 #include "lisse/transforms.h"
 #include "onnx/model.h"
+#include "sandbox.h"
 
 namespace lisse::onnx {
 namespace {
@@ -41,6 +43,19 @@ TEST(Onnx, AModelIsAFunctionOfItsParameters) {
     return lax::reduce_sum(model.function(parameters, {x})[0], {0, 1});
   };
   EXPECT_EQ(grad(total)(model.parameters).at("weight").to_vector<float>(), (std::vector<float>{1, 0.5, 1, 0.5}));
+}
+
+TEST(Onnx, TheFuzzersCorpusIsReadOrRefused) {
+  const sandbox::TemporaryFolder folder;
+  int count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(LISSE_ONNX_CORPUS)) {
+    std::ostringstream bytes;
+    bytes << std::ifstream(entry.path(), std::ios::binary).rdbuf();
+    EXPECT_EQ(fuzz::read_onnx(bytes.str(), folder.path()), entry.path().filename().string().starts_with("sound"))
+        << entry.path();
+    ++count;
+  }
+  EXPECT_GT(count, 0);
 }
 
 }  // namespace

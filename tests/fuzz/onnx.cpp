@@ -3,6 +3,6 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  lisse::fuzz::read_onnx({reinterpret_cast<const char*>(data), size});
+  lisse::fuzz::read_onnx({reinterpret_cast<const char*>(data), size}, "build/fuzz");
   return 0;
 }

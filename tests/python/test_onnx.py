@@ -79,6 +79,26 @@ def test_attention_is_fused_in_both_passes(encoder):
     assert "attention_backward" in str(lisse.explain(lisse.grad(lambda p: function(p, x).sum()))(params))
 
 
+def test_attention_that_guards_against_nan_is_fused():
+    nodes = ["products = MatMul q k", "bias = Where mask zero low", "scores = Add products bias", "w = Softmax scores"]
+    nodes += ["lost = IsNaN w", "kept = Where lost zero w", "y = MatMul kept v"]
+    inputs = ["q: float32 3 4", "k: float32 4 20", "v: float32 20 5", "mask: bool 3 20"]
+    function, params = load(inputs, nodes, ["y"], zero=np.float32(0), low=np.float32(-np.inf))
+    q, k, v, mask = normal(3, 4), normal(4, 20), normal(20, 5), np.arange(20) < np.array([[20], [7], [0]])
+    expected = softmax(np.where(mask, q @ k, -np.inf)[:2], -1) @ v
+    assert_allclose(function(params, q, k, v, mask), [*expected, np.zeros(5)], atol=1e-5)
+    gradient = lisse.grad(lambda k: function(params, q, k, v, mask).sum())
+    assert np.isfinite(gradient(k)).all()
+    assert "attention_backward" in str(lisse.explain(gradient)(k))
+
+
+def test_sizes_whose_names_are_formulas_stay_apart():
+    function, _ = load(["a: float32 n+1 ?", "b: float32 n-1 ? n+1"], [], ["a"])
+    a, b = (port.shape for port in function.inputs)
+    assert a[0] == b[2]
+    assert len({*a, *b}) == 4
+
+
 def test_grad_vmap_and_sharding(encoder):
     function, params = encoder
     x = normal(2, 2, 17, 8)

@@ -111,6 +111,7 @@ DAMAGED = {
     "once dense": sparse([1, 3], 2**20, 2**20),
     "index out of range": sparse([1, 6], 2, 3),
     "nest over 32 deep": nested(500),
+    "would take over 256 MiB": model(field(1, b"") * 2_000_000),
     "used before": model(graph([], ["a = Relu b", "b = Relu a"], ["b"])),
     "call themselves": calling(["y = local.f1 x"], ["y = local.f0 x"]),
     "expand to over": calling(*[[f"a = local.f{i + 1} x", f"y = local.f{i + 1} a"] for i in range(60)], ["y = Relu x"]),
