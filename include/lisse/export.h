@@ -64,6 +64,10 @@ class Exported {
 
   std::string serialize() const;
   void save(const std::string& path) const;
+  // Named sizes stay named. Past 2 GB, the weights go beside it, in a file whose name has ".data" added.
+  void save_onnx(const std::string& path) const;
+  // StableHLO, as text. XLA compiles only fixed shapes, so each named size needs a value.
+  std::string mlir_module(const std::map<std::string, int64_t>& sizes = {}) const;
 
   // Writes NAME.h, libNAME.so, libNAME.a and NAME.weights, which need no part of Lisse to run. Gives NAME.
   std::string compile_to(const std::string& folder, const LibraryOptions& options = {}) const;

@@ -140,6 +140,10 @@ void bind_exported(Scope& m) {
       "compile_to", "(self, folder: str | os.PathLike[str], sizes: dict[str, int], name: str, target: str) -> str", "",
       [](const Exported& e, nb::handle folder, const std::map<std::string, int64_t>& sizes, const std::string& name,
          const std::string& target) { return e.compile_to(to_path(folder), {sizes, name, target}); });
+  type.def("save_onnx", "(self, path: str | os.PathLike[str]) -> None", "",
+           [](const Exported& e, nb::handle path) { e.save_onnx(to_path(path)); });
+  type.def("mlir_module", "(self, sizes: dict[str, int]) -> str", "",
+           [](const Exported& e, const std::map<std::string, int64_t>& sizes) { return e.mlir_module(sizes); });
 }
 
 const Registration registration("export", [](Scope& m) {

@@ -7,20 +7,26 @@
 #include "bind.h"
 #include "lisse/operators.h"
 #include "lisse/shorthand.h"
+#include "primitives/sizes.h"
 #include "sizes.h"
 
 namespace lisse::python {
 
-template <>
-struct Caster<lax::Padding> {
-  static lax::Padding load(nb::handle object) {
-    const Ints sizes = to_ints(object);
-    if (sizes.size() != 3) throw WrongType("a (low, high, interior) triple for each axis", object);
-    return {sizes[0], sizes[1], sizes[2]};
-  }
-};
-
 namespace {
+
+// The amounts may be symbolic, which those of lax::pad can't.
+Array pad(const ArrayLike& x, const ArrayLike& value, nb::handle config) {
+  Shape low, high;
+  Ints interior;
+  for (const nb::handle triple : to_tuple(config)) {
+    const Shape sizes = to_shape(triple);
+    if (sizes.size() != 3) throw WrongType("a (low, high, interior) triple for each axis", triple);
+    low.push_back(sizes[0]);
+    high.push_back(sizes[1]);
+    interior.push_back(sizes[2].value());
+  }
+  return pad_by(x, value, low, high, interior);
+}
 
 void bind_elementwise(Scope& m) {
   const auto unary = [&](const char* name, const char* doc, Array (*function)(const ArrayLike&)) {
@@ -174,7 +180,7 @@ void bind_movement(Scope& m) {
   m.def("rev", "(operand: ArrayLike, dimensions: Sequence[int]) -> Array", "Reverses along some axes.", lax::rev);
   m.def("pad",
         "(operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[tuple[int, int, int]]) -> Array",
-        "Pads each axis before, after and between its elements. Negative padding crops.", lax::pad);
+        "Pads each axis before, after and between its elements. Negative padding crops.", pad);
   m.def("concatenate", "(operands: Array | Sequence[ArrayLike], dimension: int) -> Array",
         "Joins arrays along an axis.", lax::concatenate);
   m.def(

@@ -129,8 +129,9 @@ GraphPtr concrete_graph(const Exported& exported, Types arguments) {
   } catch (const ShapeError& error) {
     if (sizes.empty()) throw;
     const auto setting = [](const auto& size) { return fmt::format("{} = {}", size.first, size.second); };
+    const std::string_view fault = error.what();
     throw ShapeError(fmt::format("{} cannot run with {}", state.name, join(sizes, ", ", setting)),
-                     {.detail = error.what()});
+                     {.detail = std::string(fault.substr(0, fault.find('\n')))});
   }
   state.graphs.insert(hash, std::make_shared<const SizedGraph>(SizedGraph{arguments.to_vector(), graph}));
   return graph;

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/symbolic.h"
 #include "ir/stored.h"
 #include "jit/fused.h"
 #include "lax/monoid.h"
@@ -10,6 +11,7 @@
 #include "primitives/indexing.h"
 #include "primitives/reduce.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 
 namespace lisse::lax {
 namespace {
@@ -116,13 +118,15 @@ Array cumlogsumexp(const ArrayLike& x, int64_t axis, bool reverse) {
 
 std::pair<Array, Array> top_k(const ArrayLike& x, int64_t k, int64_t axis) {
   axis = normalize_axis(axis, x.type(), "top_k");
-  const int64_t length = x.dim(axis).value(), last = x.ndim() - 1;
-  if (k < 0 || k > length)
+  const Dim length = x.dim(axis);
+  const int64_t last = x.ndim() - 1;
+  if (k < 0 || is_at_least(length, k) == false)
     throw ValueError(fmt::format("top_k cannot take {} elements along axis {} of {}", k, axis, x.type()));
   const Arrays results = fused_all({x}, [&](const Arrays& in) -> Arrays {
     const Array rows = move_axis(in[0], axis, last);
     // A stable rising sort of the reversed row, read backwards, puts the first of equal elements first.
-    const Array order = slice_in_dim(rev((length - 1) - sort_order({rev(rows, {last})}, int32), {last}), 0, k, 1, last);
+    const Array order =
+        slice_in_dim(rev(size_operand(length - 1) - sort_order({rev(rows, {last})}, int32), {last}), 0, k, 1, last);
     const Array values = k == 0 ? slice_in_dim(rows, 0, 0, 1, last)
                                 : squeeze(lisse::gather(rows, {order}, {{last}, {1}, last}), {last + 1});
     return {move_axis(values, last, axis), move_axis(order, last, axis)};

@@ -140,11 +140,10 @@ UniqueAll unique_all(const ArrayLike& x, const UniqueOptions& options) {
 }
 
 Array first_positions(const ArrayLike& x, const ArrayLike& members) {
-  const int64_t size = x.size().value();
-  if (size == 0) return zeros(members.shape(), default_int());
+  if (x.size() == 0) return zeros(members.shape(), default_int());
   const Array order = argsort(x, std::nullopt);
   const Array candidates = take(order, searchsorted(take(x, order, {}, kUnchecked), members), 0, kUnchecked);
-  return where(take(x, candidates, {}, kUnchecked) == members, candidates, size);
+  return where(take(x, candidates, {}, kUnchecked) == members, candidates, size_operand(x.size()));
 }
 
 Array isin(const ArrayLike& x, const ArrayLike& members) {

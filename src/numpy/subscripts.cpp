@@ -116,7 +116,8 @@ class Planner {
   void add_integer(int64_t index) {
     const Dim size = type_.shape[axis_];
     const int64_t least = options_.wrap_negative_indices && size.is_static() ? -size.value() : 0;
-    if (!size.is_static() || (index >= least && index < size.value())) {
+    // A symbolic size is taken to be large enough, unless a mode says what to do if it isn't.
+    if (size.is_static() ? index >= least && index < size.value() : options_.mode == OutOfBounds::kDefault) {
       return add_axis({.start = index < 0 ? size + index : Dim(index), .size = 1, .is_kept = false});
     }
     if (options_.mode == OutOfBounds::kDefault) {

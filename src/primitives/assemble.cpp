@@ -180,6 +180,7 @@ const RegisterPrimitives kRegistered({
 }  // namespace
 
 Array pad_by(const Array& x, const ArrayLike& value, const Shape& low, const Shape& high, const Ints& interior) {
+  if (value.ndim() != 0) throw ShapeError(fmt::format("pad needs a scalar to pad with, but got {}", value.type()));
   const Shape none(x.ndim(), 0);
   if (low == none && high == none && interior == Ints(x.ndim(), 0)) return x;
   return make_op<Pad>(low, high, interior)
@@ -196,7 +197,6 @@ Array broadcasted_iota(DType dtype, const Shape& shape, int64_t axis, Caller /*c
 }
 
 Array pad(const ArrayLike& x, const ArrayLike& value, Span<Padding> padding) {
-  if (value.ndim() != 0) throw ShapeError(fmt::format("pad needs a scalar to pad with, but got {}", value.type()));
   Shape low, high;
   Ints interior;
   for (const Padding& amount : padding) {

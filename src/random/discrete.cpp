@@ -7,6 +7,7 @@
 #include "lisse/lax.h"
 #include "lisse/numpy.h"
 
+#include "primitives/sizes.h"
 #include "random/draw.h"
 
 namespace lisse::random {
@@ -97,7 +98,7 @@ Array chosen_positions(const Draw& draw, Dim size, const Array& weights, bool re
   const Dim count = element_count(draw.shape);
   if (count == 0) return lax::full(draw.shape, 0, draw.dtype);
   if (weights.is_null()) {
-    if (replace) return draw_integers(draw, integer_bound(0), integer_bound(size.value()));
+    if (replace) return draw_integers(draw, integer_bound(0), integer_bound(size_operand(size)));
     return lax::reshape(lax::slice_in_dim(shuffled_range(draw, size), 0, count), draw.shape);
   }
   const Draw floats = draw.with(weights.dtype());

@@ -5,6 +5,7 @@
 #include "primitives/placement.h"
 #include "primitives/reduce.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 #include "transforms/batch.h"
 #include "transforms/manual_axes.h"
 
@@ -238,10 +239,10 @@ Array psum(const ArrayLike& x, const std::string& axis_name) {
 }
 
 Array pmean(const ArrayLike& x, const std::string& axis_name) {
-  const int64_t size = axis_size(axis_name).value();
+  const Dim size = axis_size(axis_name);
   // A sum of 16-bit floats may overflow where their mean doesn't.
-  if (!is_half(x.dtype())) return psum(x, axis_name) / size;
-  return cast(psum(cast(x, {float32}), axis_name) / size, x.type().element());
+  if (!is_half(x.dtype())) return psum(x, axis_name) / size_operand(size);
+  return cast(psum(cast(x, {float32}), axis_name) / size_operand(size), x.type().element());
 }
 
 Array pmax(const ArrayLike& x, const std::string& axis_name) { return all_reduce(x, axis_name, ScalarOp::kMax); }

@@ -13,3 +13,4 @@ set_source_files_properties(onnx_test.cpp PROPERTIES COMPILE_DEFINITIONS
 target_link_libraries(lisse_tests PRIVATE lisse fmt::fmt GTest::gtest_main)
 add_test(NAME lisse_tests COMMAND lisse_tests)
 set_source_files_properties(targets_test.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${LISSE_LLVM_INCLUDE}")
+set_source_files_properties(export_test.cpp PROPERTIES COMPILE_DEFINITIONS LISSE_TESTS="${PROJECT_SOURCE_DIR}/tests")

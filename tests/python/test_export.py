@@ -282,6 +282,9 @@ SYMBOLIC_PROGRAMS = {
     "masks": lambda x: (lnp.tril(x[..., 0]), lnp.eye(x.shape[0]), lnp.tri(x.shape[1]), lnp.diagonal(x)),
     "statistics": lambda x: (x.mean(0), x.var(1, ddof=1), x.argmax(1), x.cumsum(0), nn.softmax(x, 1), lnp.sort(x, 0)),
     "assembly": lambda x: (lnp.roll(x, 1, 0), lnp.pad(x, 1, "reflect"), lnp.tile(x, (2, 1, 1)), *lnp.split(x, [1], 1)),
+    "padding by a size": lambda x: lax.pad(x, 1.0, [(x.shape[1], -1, 1), (0, x.shape[0] % 3, 0), (0, 0, 0)]),
+    "an index with a mode": lambda x: (x.at[9].get(mode="clip"), x.at[4].set(0, mode="drop"), lax.top_k(x.T, 2)),
+    "a named axis": lisse.vmap(lambda row: row - lax.pmean(row, "rows"), axis_name="rows"),
     "dynamic slices": lambda x: lax.dynamic_slice_in_dim(x, x.argmax() % 3, x.shape[0] - 2),
     "random": lambda x: x * random.normal(random.key(0), x.shape) + random.uniform(random.key(1), x.shape[:1]).sum(),
     "loops": lambda x: (

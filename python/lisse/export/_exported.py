@@ -97,6 +97,14 @@ class Exported:
         """
         return self._flat.compile_to(folder, dict(sizes or {}), name or "", target or "")
 
+    def save_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Writes an ONNX file, whose inputs and outputs are `in_names` and `out_names`. Named sizes stay named."""
+        self._flat.save_onnx(path)
+
+    def mlir_module(self, *, sizes: Mapping[str, int] | None = None) -> str:
+        """StableHLO, as text. XLA compiles only fixed shapes, so `sizes` needs a value for each name."""
+        return self._flat.mlir_module(dict(sizes or {}))
+
 
 def _without_statics(
     fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
