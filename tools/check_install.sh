@@ -13,9 +13,11 @@ cmake --build "$scratch/consumer"
 "$scratch/consumer/consumer"
 
 .venv/bin/python -m venv "$scratch/venv"
-# With the same compiler name and the same relative paths as build/ has, ccache supplies the library.
+# With the same compiler name, relative paths and Python packages as build/ has, ccache supplies every object.
 compiler=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' build/CMakeCache.txt)
-CXX=$compiler "$scratch/venv/bin/pip" install --quiet --config-settings=build-dir=build-pip .
+CXX=$compiler .venv/bin/python -m pip wheel --quiet --no-deps --no-build-isolation --check-build-dependencies \
+  --config-settings=build-dir=build-pip --wheel-dir "$scratch/wheel" .
+"$scratch/venv/bin/pip" install --quiet "$scratch"/wheel/*.whl
 rm -rf build-pip
 env -u PYTHONPATH "$scratch/venv/bin/python" tests/package/consumer.py
 env -u PYTHONPATH "$scratch/venv/bin/lisse" train README.md --out "$scratch/run" --steps 2 --sample 0

@@ -26,7 +26,7 @@ def main(name: str, extra: str) -> None:
     if not (folder / "bin" / "pip").exists():
         venv.create(folder, symlinks=True, with_pip=True)
     print(f"Installing into {name}:", ", ".join(requirements), flush=True)
-    pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    pip = [folder / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"]
     if subprocess.run([*pip, *requirements]).returncode != 0:
         sys.exit("pip could not install the dependencies.")
     for site_packages in folder.glob("lib/python*/site-packages"):

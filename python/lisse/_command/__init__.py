@@ -11,9 +11,9 @@ import sys
 from collections.abc import Sequence
 
 import lisse
-from lisse._command import compile, inspect, train
+from lisse._command import compile, generate, inspect, serve, train
 
-SUBCOMMANDS = {"train": train, "compile": compile, "inspect": inspect}
+SUBCOMMANDS = {"train": train, "generate": generate, "serve": serve, "inspect": inspect, "compile": compile}
 INTERRUPTED = 128 + signal.SIGINT
 
 

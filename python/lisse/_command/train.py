@@ -6,12 +6,12 @@ Under mpirun or srun, all the processes train one model.
 
 import os
 import sys
-import unicodedata
 from argparse import ArgumentParser, Namespace
 
 import lisse
 from lisse import _core, errors
 from lisse._command.arguments import integer, path, positive_number
+from lisse._command.terminal import printable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -39,12 +39,6 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--prompt", default="", help="what the sample continues (default: the start of the text)")
 
 
-def _printable(sample: bytes) -> str:
-    """A model may give any byte, and some would be commands to the terminal."""
-    text = sample.decode(errors="replace").replace("\r\n", "\n")
-    return "".join("\ufffd" if unicodedata.category(c) == "Cc" and c not in "\n\t" else c for c in text)
-
-
 def run(flags: Namespace) -> int:
     if flags.width % flags.heads:
         raise errors.ValueError(f"--width {flags.width} is not a multiple of --heads {flags.heads}")
@@ -55,5 +49,5 @@ def run(flags: Namespace) -> int:
         return 0
     print(f"saved {os.path.join(flags.out, 'model.safetensors')}, and the loss curve as loss.png", file=sys.stderr)
     if flags.sample:
-        print(_printable(sample).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+        print(printable(sample.decode(errors="replace")))
     return 0

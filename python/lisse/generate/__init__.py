@@ -1,5 +1,7 @@
 """Continuing texts with a causal language model."""
 
+from lisse._text.tokenizer import Tokenizer
 from lisse.generate._engine import Engine, Event, load_trained
+from lisse.generate._text_model import TextModel
 
-__all__ = ["Engine", "Event", "load_trained"]
+__all__ = ["Engine", "Event", "TextModel", "Tokenizer", "load_trained"]

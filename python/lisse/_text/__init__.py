@@ -1,0 +1,1 @@
+"""Text in and out of the generation engine, which knows only token ids."""
