@@ -3,6 +3,7 @@
 
 #include "base/format.h"
 #include "bind.h"
+#include "dlpack.h"
 #include "host_data.h"
 #include "ir/concrete.h"
 #include "ir/sharded.h"
@@ -136,17 +137,6 @@ Array restore_array(int64_t version, const std::string& dtype_name, const Shape&
   return Array::from_bytes(type, data.data());
 }
 
-nb::dlpack::dtype dlpack_dtype(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  const Code code = dtype == bool_       ? Code::Bool
-                    : dtype == bfloat16  ? Code::Bfloat
-                    : is_complex(dtype)  ? Code::Complex
-                    : is_floating(dtype) ? Code::Float
-                    : is_signed(dtype)   ? Code::Int
-                                         : Code::UInt;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
-}
-
 nb::object to_dlpack(const Array& x, nb::handle stream, nb::handle max_version, nb::handle device, nb::handle copy) {
   if (x.dtype() == DType::key)
     throw nb::buffer_error("DLPack has no dtype for keys; random.key_data gives their words");
@@ -157,7 +147,7 @@ nb::object to_dlpack(const Array& x, nb::handle stream, nb::handle max_version, 
   const auto export_as = [&]<class... Traits>() -> nb::object {
     return nb::ndarray<nb::array_api, nb::device::cpu, Traits...>(const_cast<void*>(pinned.data), shape.size(),
                                                                   shape.data(), pinned.owner, nullptr,
-                                                                  dlpack_dtype(x.dtype()))
+                                                                  to_dlpack_dtype(x.dtype()))
         .cast(nb::rv_policy::reference);
   };
   const nb::object tensor = to_bool(copy) ? export_as.operator()<>() : export_as.operator()<nb::ro>();
@@ -170,17 +160,15 @@ Array from_dlpack(nb::handle object, OnlyNone /*device*/, std::optional<bool> co
   if (copy == false) throw ValueError("from_dlpack always copies, so that a later write by the owner changes nothing");
   nb::ndarray<nb::ro, nb::device::cpu> tensor;
   if (!nb::try_cast(object, tensor, false)) throw WrongType("a tensor on the CPU that DLPack can export", object);
-  for (int code = 0; code < static_cast<int>(DType::key); ++code) {
-    ArrayType type{static_cast<DType>(code)};
-    if (dlpack_dtype(type.dtype) != tensor.dtype()) continue;
-    Ints strides;
-    for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
-      type.shape.push_back(static_cast<int64_t>(tensor.shape(axis)));
-      strides.push_back(tensor.stride(axis) * static_cast<int64_t>(itemsize(type.dtype)));
-    }
-    return copy_numpy(numpy_view(type, tensor.data(), object, strides), {});
+  const std::optional<DType> dtype = from_dlpack_dtype(tensor.dtype());
+  if (!dtype) throw WrongType("a tensor of a dtype that Lisse has", object);
+  ArrayType type{*dtype};
+  Ints strides;
+  for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
+    type.shape.push_back(static_cast<int64_t>(tensor.shape(axis)));
+    strides.push_back(tensor.stride(axis) * static_cast<int64_t>(itemsize(type.dtype)));
   }
-  throw WrongType("a tensor of a dtype that Lisse has", object);
+  return copy_numpy(numpy_view(type, tensor.data(), object, strides), {});
 }
 
 const Registration registration("", [](Scope& m) {

@@ -57,6 +57,7 @@ from lisse._files.leaves import (
     tree_serialise_leaves,
 )
 from lisse._files.save import load, save
+from lisse._from_torch import from_torch
 from lisse._models.derivatives import (
     filter_closure_convert,
     filter_custom_jvp,
@@ -215,6 +216,7 @@ __all__ = [
     "filter_vjp",
     "filter_vmap",
     "flatten_util",
+    "from_torch",
     "generate",
     "grad",
     "hessian",

@@ -8,6 +8,7 @@
 #include "lisse/lax.h"
 #include "lisse/nn.h"
 #include "lisse/operators.h"
+#include "nn/attention_gradients.h"
 #include "numpy/formula.h"
 #include "transforms/attention/attention.h"
 
@@ -149,11 +150,36 @@ Arrays results_of(const Inputs& in, const AttentionOptions& options, bool with_r
   return results;
 }
 
+Arrays gradients_of(const Inputs& in, const AttentionOptions& options, const AttentionResults& known) {
+  using enum AttentionRole;
+  const Sizes sizes = checked_sizes(in);
+  AttentionArrays arrays = operands_of(in, sizes);
+  const ElementType working{arrays[kQuery].dtype()};
+  const auto by_head = [&](const Array& x, Dim features) {
+    const Shape split{sizes.batch, sizes.queries, sizes.key_heads, arrays[kQuery].dim(2), features};
+    return lax::transpose(lax::reshape(cast(x, working), split), {0, 2, 3, 1, 4});
+  };
+  arrays[kPeak] = by_head(known.residual, 1);
+  arrays[kTotal] = lax::full(arrays[kPeak].shape(), 1, working.dtype);
+  arrays[kOutputSlope] = by_head(known.cotangent, sizes.features);
+  arrays[kDelta] = by_head(
+      lax::reduce_sum(cast(known.cotangent, working) * cast(known.output, working), {known.output.ndim() - 1}), 1);
+  Arrays slopes = attend_backward(arrays, {.rules = rules_of(options), .row_axis = 1});
+  const Arrays primals{in.query, in.key, in.value};
+  for (size_t i = 0; i < slopes.size(); ++i) {
+    slopes[i] = cast(lax::reshape(slopes[i], primals[i].shape()), {primals[i].dtype()});
+  }
+  return slopes;
+}
+
+Array scale_of(const AttentionOptions& options, const Array& query) {
+  const ElementType working{working_dtype(query.dtype())};
+  return options.scale.number() && is_floating(working.dtype) ? cast(options.scale, working) : Array(options.scale);
+}
+
 Arrays attention(const Array& query, const Array& key, const Array& value, const AttentionOptions& options,
                  bool with_residual) {
-  const ElementType working{working_dtype(query.dtype())};
-  const Array scale =
-      options.scale.number() && is_floating(working.dtype) ? cast(options.scale, working) : Array(options.scale);
+  const Array scale = scale_of(options, query);
   const Arrays arguments{
       query, key, value, options.bias, options.mask, scale, options.query_seq_lengths, options.key_value_seq_lengths};
   return fused_nullable(arguments, [&](const Arrays& a) {
@@ -173,6 +199,13 @@ std::pair<Array, Array> dot_product_attention_with_residual(const ArrayLike& que
                                                             const ArrayLike& value, const AttentionOptions& options) {
   const Arrays results = attention(query, key, value, options, true);
   return {results[0], results[1]};
+}
+
+Arrays attention_gradients(const Array& query, const Array& key, const Array& value, const AttentionOptions& options,
+                           const AttentionResults& known) {
+  return gradients_of({query, key, value, options.bias, options.mask, scale_of(options, query),
+                       options.query_seq_lengths, options.key_value_seq_lengths},
+                      options, known);
 }
 
 }  // namespace lisse::nn

@@ -3,6 +3,7 @@
 #include "primitives/conv_expansion.h"
 
 #include "base/integers.h"
+#include "base/lent_arguments.h"
 #include "primitives/mix.h"
 #include "primitives/rules.h"
 
@@ -24,12 +25,17 @@ int64_t outputs_along(int64_t d, const Array& input, const Array& kernel, const 
   return windows_along(d, kernel, geometry).count(spread + geometry.low[d] + geometry.high[d]);
 }
 
-Array padded(const Array& input, const ConvGeometry& geometry) {
+// `spare_channels` lie unused between the pixels.
+Array padded(const Array& input, const ConvGeometry& geometry, int64_t spare_channels = 0) {
   std::vector<lax::Padding> padding(input.ndim());
   for (int64_t d = 0; d < rank_of(geometry); ++d)
     padding[1 + d] = {geometry.low[d], geometry.high[d], geometry.input_dilation[d] - 1};
   const Array zero = Array::scalar(0, {input.dtype()});
   const int64_t last = rank_of(geometry), channels = (input.dim(-2) * input.dim(-1)).value();
+  if (spare_channels > 0) {
+    padding.back().high = spare_channels;
+    return every(lax::pad(input, zero, padding), input.ndim() - 1, 0, input.dim(-1).value());
+  }
   if (last == 0 || channels >= kChannelsInVector || padding[last].interior != 0) return lax::pad(input, zero, padding);
   // A few channels can't fill a vector, so they are padded as one axis with the pixels of a row.
   Shape shape(input.shape().begin(), input.shape().begin() + last + 1);
@@ -54,8 +60,8 @@ Array interleaved(Arrays pieces, int64_t axis, int64_t length) {
 Array stored(const Array& x) { return lax::stop_gradient(x); }
 
 // Each spatial axis becomes two: the place in a window, and which window.
-Array windows_of(const Array& input, const Array& kernel, const ConvGeometry& geometry) {
-  Array windows = padded(input, geometry);
+Array windows_of(const Array& input, const Array& kernel, const ConvGeometry& geometry, int64_t spare_channels = 0) {
+  Array windows = padded(input, geometry, spare_channels);
   for (int64_t d = 0; d < rank_of(geometry); ++d)
     windows = slide(windows, 1 + 2 * d, windows_along(d, kernel, geometry));
   return windows;
@@ -76,7 +82,8 @@ bool is_depthwise(const Array& channels_last, const Array& kernel, Dim taps) {
 // The transforms cost a few passes over memory, which only many channels pay for, or fewer whose products stay in
 // cache.
 bool suits_winograd(const Array& input, const Array& kernel, const ConvGeometry& geometry) {
-  constexpr int64_t kLeastTiles = 16, kCachedProducts = 2 << 20, kMostProducts = 32 << 20;
+  constexpr int64_t kCachedProducts = 2 << 20, kMostProducts = 32 << 20;
+  const int64_t least_tiles = LentArguments::are_expected() ? 384 : 16;  // to pay for the kernel's transform too
   const Ints ones{1, 1};
   if (geometry.strides != ones || geometry.input_dilation != ones || geometry.kernel_dilation != ones ||
       kernel.dim(0) != 3 || kernel.dim(1) != 3 || (kernel.dtype() != float32 && kernel.dtype() != float64)) {
@@ -86,7 +93,7 @@ bool suits_winograd(const Array& input, const Array& kernel, const ConvGeometry&
   const int64_t tiles = input.dim(0).value() * ceil_divide(height, 2) * ceil_divide(width, 2);
   const int64_t products = 16 * tiles * input.dim(-2).value() * kernel.dim(-1).value();
   const int64_t channels = std::min(kernel.dim(-2).value(), kernel.dim(-1).value());
-  return std::min(height, width) > 1 && tiles >= kLeastTiles && channels >= (products <= kCachedProducts ? 64 : 128) &&
+  return std::min(height, width) > 1 && tiles >= least_tiles && channels >= (products <= kCachedProducts ? 64 : 128) &&
          products <= kMostProducts;
 }
 
@@ -102,12 +109,23 @@ Array convolve_by_winograd(const Array& input, const Array& kernel, ConvGeometry
   // (4, 4, n, down, across, g, c)
   const Array tiles =
       lax::transpose(slide(slide(padded(input, geometry), 1, {4, 2}), 3, {4, 2}), {1, 3, 0, 2, 4, 5, 6});
+  // The transform reads each tap several times, along the outputs, so it is worth having them in that order.
+  const Array taps = LentArguments::are_expected() ? stored(kernel) : kernel;
   const Array products =
-      lax::dot_general(mixed(of_input, tiles), mixed(of_kernel, kernel), {{6}, {3}, {0, 1, 5}, {0, 1, 2}});
+      lax::dot_general(mixed(of_input, tiles), mixed(of_kernel, taps), {{6}, {3}, {0, 1, 5}, {0, 1, 2}});
   const Array whole =
       lax::reshape(lax::transpose(mixed(of_products, products), {3, 4, 0, 5, 1, 2, 6}),
                    {input.dim(0), height + height % 2, width + width % 2, input.dim(-2), kernel.dim(-1)});
   return every(every(whole, 1, 0, height), 2, 0, width);
+}
+
+// A product that follows a lent kernel visits all the pixels of a window for each channel. If those are a round number
+// of bytes apart, they compete for the same few places in the cache.
+int64_t channels_to_spare(const Array& input, Dim taps) {
+  constexpr int64_t kRoundBytes = 1024, kCacheLine = 64;
+  const auto bytes = static_cast<int64_t>(itemsize(input.dtype()));
+  const bool competes = taps != 1 && input.dim(-2) == 1 && input.dim(-1).value() * bytes % kRoundBytes == 0;
+  return LentArguments::are_expected() && competes ? kCacheLine / bytes : 0;
 }
 
 Array convolve(const Array& input, const Array& kernel, const ConvGeometry& geometry);
@@ -147,7 +165,8 @@ Array convolve(const Array& input, const Array& kernel, const ConvGeometry& geom
   }
   if (suits_winograd(input, kernel, geometry)) return convolve_by_winograd(input, kernel, geometry);
   const Axes places = every_other_axis(1, rank), taps = axis_range(0, rank);
-  if (is_depthwise(input, kernel, element_count(pick(kernel.shape(), taps)))) {
+  const Dim tap_count = element_count(pick(kernel.shape(), taps));
+  if (is_depthwise(input, kernel, tap_count)) {
     const Arrays shifted = slices_along(windows_of(stored(input), kernel, geometry), places);
     const Arrays weights = slices_along(stored(lax::squeeze(kernel, {rank + 2})), taps);
     Array total = shifted[0] * weights[0];
@@ -155,7 +174,7 @@ Array convolve(const Array& input, const Array& kernel, const ConvGeometry& geom
     return total;
   }
   const Array product =
-      lax::dot_general(windows_of(input, kernel, geometry), kernel,
+      lax::dot_general(windows_of(input, kernel, geometry, channels_to_spare(input, tap_count)), kernel,
                        {joined(places, {2 * rank + 2}), joined(taps, {rank + 1}), {2 * rank + 1}, {rank}});
   return move_axis(product, 0, rank + 1);
 }

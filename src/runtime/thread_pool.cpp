@@ -26,6 +26,7 @@
 #include "runtime/float_mode.h"
 #include "runtime/machine.h"
 #include "runtime/thread_share.h"
+#include "runtime/openmp_threads.h"
 
 namespace lisse {
 namespace {
@@ -118,9 +119,13 @@ class Pool {
     for (int64_t thread = 0; thread < threads; ++thread) {
       shares_[thread].assign(first_chunk(thread), first_chunk(thread + 1));
     }
-    ++jobs_started_;
-    if (sleeping_workers_ > 0) wake(jobs_started_, job.chunks - 1);
-    work(0);
+    if (const OnOpenMpThreads* team = OnOpenMpThreads::current()) {
+      team->run(work_as_member, this);
+    } else {
+      ++jobs_started_;
+      if (sleeping_workers_ > 0) wake(jobs_started_, job.chunks - 1);
+      work(0);
+    }
     await_workers();
     if (failed_.load(std::memory_order_relaxed)) {
       failed_ = false;
@@ -159,6 +164,11 @@ class Pool {
       for (; const auto chunk = share.claim(step == 0); ++finished) run_chunk(*chunk);
     }
     if (finished > 0 && unfinished_.fetch_sub(finished) == finished && caller_sleeps_) wake(unfinished_, 1);
+  }
+
+  static void work_as_member(void* self, int number) {
+    Pool& pool = *static_cast<Pool*>(self);
+    if (number < std::ssize(pool.shares_)) pool.work(static_cast<size_t>(number));
   }
 
   void run_chunk(int64_t chunk) {

@@ -1,4 +1,5 @@
 #include "compiler/fuse/lower.h"
+#include "base/lent_arguments.h"
 
 #include <algorithm>
 
@@ -387,11 +388,24 @@ class Lowerer {
     arrays.push_back(copy);
   }
 
+  // A convolution sums over taps and then channels, but its kernel may lie the other way round. If no packed copy can
+  // be kept, it is cheaper to follow the kernel, and let the windows jump.
+  std::pair<Matrices, Matrices> operands_of(const Node& dot) {
+    const auto elements_anew = [this] { return new_elements(); };
+    const Matrices lhs(graph_, dot, 0, elements_anew), rhs(graph_, dot, 1, elements_anew);
+    const auto is_even = [](const Matrices& operand) {
+      const auto strided = operand.strided();
+      return strided && strided->view.is_even();
+    };
+    if (LentArguments::are_expected() && !is_even(rhs) && is_even(rhs.with_last_depth_first()) && lhs.strided())
+      return {lhs.with_last_depth_first(), rhs.with_last_depth_first()};
+    return {lhs, rhs};
+  }
+
   void lower_matmul(const Group& group, const Node& dot) {
     const ValueId product = dot.outputs[0];
     const DType dtype = graph_.type(product).dtype;
-    const auto elements_anew = [this] { return new_elements(); };
-    const Matrices lhs(graph_, dot, 0, elements_anew), rhs(graph_, dot, 1, elements_anew);
+    const auto [lhs, rhs] = operands_of(dot);
     const MatmulShape shape{
         lhs.batch(), lhs.free(), rhs.free(), lhs.depth(), {}, {}, static_cast<int64_t>(itemsize(dtype))};
     MatmulLaunch matmul{dtype, shape, choose_blocking_(dtype, shape)};

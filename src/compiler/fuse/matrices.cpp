@@ -39,6 +39,13 @@ Matrices::Matrices(const Graph& graph, const Node& dot, int number, std::functio
   depth_ = element_count(pick(type.shape, side.contracting)).value();
 }
 
+Matrices Matrices::with_last_depth_first() const {
+  Matrices turned = *this;
+  Axes& axes = turned.depth_axes_;
+  if (!axes.empty()) std::rotate(axes.begin(), axes.end() - 1, axes.end());
+  return turned;
+}
+
 Expr Matrices::element(Elements& elements, Expr offset, bool along_depth) const {
   const Axes order =
       joined(batch_axes_, along_depth ? joined(free_axes_, depth_axes_) : joined(depth_axes_, free_axes_));

@@ -19,6 +19,9 @@ class Matrices {
   int64_t free() const { return free_; }
   int64_t depth() const { return depth_; }
 
+  // The same operand, with the last axis of its depth taken first. Both operands must agree on that.
+  Matrices with_last_depth_first() const;
+
   // The element at a row-major offset in (batch, free, depth), or else in (batch, depth, free).
   Expr element(Elements& elements, Expr offset, bool along_depth) const;
 

@@ -92,6 +92,10 @@ AttentionArrays attend(const AttentionArrays& in, const AttentionSettings& setti
   return out;
 }
 
+Arrays attend_backward(const AttentionArrays& in, const AttentionSettings& settings) {
+  return bind_pass(Pass::kBackward, in, settings, {kQuerySlope, kKeySlope, kValueSlope});
+}
+
 AttentionArrays AttentionPrimitive::named(Inputs in) const {
   AttentionArrays arrays;
   for (size_t i = 0; i < in.size(); ++i) arrays[operands_[i]] = in[i];

@@ -22,6 +22,9 @@ struct AttentionSettings {
 // total. The last two have no derivative; peak + log(total) is the log-sum-exp, and keeping them apart keeps its
 // digits when scores are large.
 AttentionArrays attend(const AttentionArrays& in, const AttentionSettings& settings);
+// The cotangents of the query, the key and the value, with their rows at the settings' row_axis. Beside the operands,
+// `in` has the peak, the total, the output's slope and the delta.
+Arrays attend_backward(const AttentionArrays& in, const AttentionSettings& settings);
 
 class AttentionPrimitive : public Primitive {
  public:
