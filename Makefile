@@ -5,6 +5,8 @@
 #   make demo-python  the same in Python
 #   make test         run the C++ and Python tests
 #   make test-peers   compare with JAX, Equinox, Optax and others, in a virtual environment of their own
+#   make test-gpu     run the tests of kernels and operations on a GPU; see docs/gpu.md
+#   make bench-gpu    time Lisse beside JAX and PyTorch on a GPU; PEERS=folder names their virtual environment
 #   make sanitize     run the C++ tests under AddressSanitizer and UBSan, in a build of their own
 #   make sanitize-threads  the same under ThreadSanitizer
 #   make fuzz         fuzz the file readers for a minute; needs clang-19 and libclang-rt-19-dev
@@ -27,7 +29,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test test-peers bench sanitize sanitize-threads fuzz lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test test-peers test-gpu bench bench-gpu sanitize sanitize-threads fuzz lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -54,6 +56,20 @@ bench: build/configured $(if $(PEERS),,.venv-bench/installed)
 	cmake --build build --target _core sweep
 	build/bench/sweep
 	PYTHONPATH="$$PWD/build/python" "$(or $(PEERS),.venv-bench)/bin/python" bench/run.py --json build/bench.json $(BENCH)
+
+# The first GPU that is found, unless LISSE_DEVICE names another device.
+test-gpu bench-gpu: export LISSE_DEVICE := $(or $(LISSE_DEVICE),gpu)
+
+test-gpu: all
+	$(VENV_PYTHON) -m pytest tests/gpu
+	LISSE_GPU_LIBRARIES=1 $(VENV_PYTHON) -m pytest tests/gpu/test_products.py -k "float32 or convolutions"
+	$(VENV_PYTHON) -m pytest -n 2 tests/python/test_*_table.py
+	$(VENV_PYTHON) tests/python/random_graphs.py 0 500
+
+bench-gpu: build/configured
+	@test -n "$(PEERS)" || { echo "Name a virtual environment that has JAX and PyTorch for your GPU: PEERS=folder" >&2; exit 1; }
+	cmake --build build --target _core
+	PYTHONPATH="$$PWD/build/python" "$(PEERS)/bin/python" bench/gpu.py
 
 sanitize: | build-tools
 	cmake -B build-sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize -DLISSE_BUILD_EXAMPLES=OFF \

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that Lisse needs, and makes the virtual environment .venv.
-# With --dev, also installs the formatter, the linter, and the browser that tests the page of a report.
+# With --dev, also installs the formatter, the linter, the browser that tests the page of a report, and OpenCL on the CPU.
 set -eu
 cd "$(dirname "$0")"
 
@@ -9,7 +9,7 @@ packages="ca-certificates g++ make cmake ninja-build ccache llvm-19-dev libfmt-d
   libprotobuf-dev dataset-fashion-mnist openmpi-bin"
 case "$*" in
   "") ;;
-  --dev) packages="$packages git chromium clang-format-19 clang-tidy-19" ;;
+  --dev) packages="$packages git chromium clang-format-19 clang-tidy-19 pocl-opencl-icd libclblast-dev oclgrind" ;;
   *)
     echo "usage: ./setup.sh [--dev]" >&2
     exit 2

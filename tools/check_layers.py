@@ -23,7 +23,7 @@ LAYERS = {
         "stats",
         "tree_def",
     ],
-    "runtime": ["devices", "performance", "processes"],
+    "runtime": ["devices", "gpus", "performance", "processes"],
     "standalone": [],
     "loops": [],
     "ir": ["array", "debug"],

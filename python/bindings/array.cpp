@@ -7,6 +7,7 @@
 #include "bind.h"
 #include "errors.h"
 #include "ir/stored.h"
+#include "lisse/gpus.h"
 #include "lisse/operators.h"
 #include "setup.h"
 
@@ -135,9 +136,9 @@ const Registration registration("", [](Scope& /*core*/) {
     if (x.is_tracer()) throw DTypeError(fmt::format("a traced {} has no data of its own to delete", x.type()));
     if (!x.is_donated()) donate(x);
   });
-  array.def("block_until_ready", "(self) -> Array", "Returns the array: on the CPU a result is ready when it exists.",
+  array.def("block_until_ready", "(self) -> Array", "Returns the array, once a GPU has computed it.",
             [](nb::handle self) {
-              if (const Array x = to_array(self); x.is_donated()) buffer_of(x);  // throws
+              block_until_ready(to_array(self));
               return self;
             });
 });

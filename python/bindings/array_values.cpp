@@ -3,6 +3,7 @@
 
 #include "base/format.h"
 #include "bind.h"
+#include "cuda_dlpack.h"
 #include "dlpack.h"
 #include "host_data.h"
 #include "ir/concrete.h"
@@ -141,6 +142,11 @@ nb::object to_dlpack(const Array& x, nb::handle stream, nb::handle max_version, 
   if (x.dtype() == DType::key)
     throw nb::buffer_error("DLPack has no dtype for keys; random.key_data gives their words");
   const Array value = concrete_value(x, "export by DLPack");
+  if (const auto ordinal = cuda_ordinal_of(value);
+      ordinal && !device.equal(nb::make_tuple(nb::device::cpu::value, 0))) {
+    return cuda_tensor(value, *ordinal, dlpack_dtype(x.dtype()), to_bool(copy))
+        .attr("__dlpack__")(nb::arg("max_version") = max_version, nb::arg("dl_device") = device);
+  }
   const PinnedData pinned(to_bool(copy) ? Array::from_bytes(x.type(), value.data()) : value);
   const Ints sizes = static_sizes(x.shape());
   const std::vector<size_t> shape(sizes.begin(), sizes.end());
@@ -158,8 +164,11 @@ nb::object to_dlpack(const Array& x, nb::handle stream, nb::handle max_version, 
 Array from_dlpack(nb::handle object, OnlyNone /*device*/, std::optional<bool> copy) {
   if (const Array* array = as_array(object)) return independent_copy(*array);
   if (copy == false) throw ValueError("from_dlpack always copies, so that a later write by the owner changes nothing");
-  nb::ndarray<nb::ro, nb::device::cpu> tensor;
-  if (!nb::try_cast(object, tensor, false)) throw WrongType("a tensor on the CPU that DLPack can export", object);
+  nb::ndarray<nb::ro> tensor;
+  const bool is_taken = nb::try_cast(ready_for_our_stream(object), tensor, false);
+  const bool is_cuda = is_taken && tensor.device_type() == nb::device::cuda::value;
+  if (!is_taken || (!is_cuda && tensor.device_type() != nb::device::cpu::value))
+    throw WrongType("a tensor on the CPU or on CUDA that DLPack can export", object);
   const std::optional<DType> dtype = from_dlpack_dtype(tensor.dtype());
   if (!dtype) throw WrongType("a tensor of a dtype that Lisse has", object);
   ArrayType type{*dtype};
@@ -168,6 +177,7 @@ Array from_dlpack(nb::handle object, OnlyNone /*device*/, std::optional<bool> co
     type.shape.push_back(static_cast<int64_t>(tensor.shape(axis)));
     strides.push_back(tensor.stride(axis) * static_cast<int64_t>(itemsize(type.dtype)));
   }
+  if (is_cuda) return copy_from_cuda(type, tensor.data(), strides, tensor.device_id());
   return copy_numpy(numpy_view(type, tensor.data(), object, strides), {});
 }
 
@@ -216,8 +226,10 @@ const Registration registration("", [](Scope& m) {
                      [](Ignored) {});
   array.def("to_device", "(self, device: None, /, *, stream: None = None) -> Array", "The array itself.",
             [](const Array& x, OnlyNone, OnlyNone) { return x; });
-  array.def("__dlpack_device__", "(self) -> tuple[int, int]", "",
-            [](Ignored) { return nb::make_tuple(nb::device::cpu::value, 0); });
+  array.def("__dlpack_device__", "(self) -> tuple[int, int]", "", [](const Array& x) {
+    const std::optional<int> ordinal = cuda_ordinal_of(x);
+    return nb::make_tuple(ordinal ? nb::device::cuda::value : nb::device::cpu::value, ordinal.value_or(0));
+  });
 });
 
 }  // namespace

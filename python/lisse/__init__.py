@@ -118,6 +118,7 @@ from lisse._sharding.arrays import (
 from lisse._sharding.manual import pmap, shard_map
 from lisse._sharding.mesh import (
     Device,
+    default_backend,
     device_count,
     devices,
     local_device_count,
@@ -130,7 +131,7 @@ from lisse._sharding.mesh import (
 )
 from lisse._sharding.shardings import NamedSharding
 from lisse._sharding.shardings import PartitionSpec as P
-from lisse._stats import Stats, stats
+from lisse._stats import DeviceStats, Stats, stats
 from lisse._transforms.abstract import ShapeDtypeStruct, eval_shape, make_graph
 from lisse._transforms.autodiff import grad, jvp, linearize, value_and_grad, vjp
 from lisse._transforms.batching import vmap
@@ -152,6 +153,7 @@ __all__ = [
     "AbstractVar",
     "Array",
     "Device",
+    "DeviceStats",
     "Enumeration",
     "EquinoxRuntimeError",
     "Module",
@@ -179,6 +181,7 @@ __all__ = [
     "debug_infs",
     "debug_key_reuse",
     "debug_nans",
+    "default_backend",
     "default_deserialise_filter_spec",
     "default_serialise_filter_spec",
     "device_count",

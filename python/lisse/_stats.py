@@ -22,6 +22,23 @@ class Stats:
         return Stats(*map(sub, astuple(self), astuple(earlier)))
 
 
+@dataclass(frozen=True)
+class DeviceStats:
+    """Totals for one device of CUDA or OpenCL, from `device.stats()`. They subtract as `Stats` do."""
+
+    kernels_launched: int  # generated ones
+    library_calls: int  # of cuBLASLt, CLBlast and the like
+    graphs_launched: int  # recorded runs of a whole program; their kernels count above too
+    host_steps: int  # operations whose arrays went to the host and back
+    bytes_uploaded: int
+    bytes_downloaded: int
+    bytes_in_use: int
+    peak_bytes_in_use: int
+
+    def __sub__(self, earlier: "DeviceStats") -> "DeviceStats":
+        return DeviceStats(*map(sub, astuple(self), astuple(earlier)))
+
+
 def stats() -> Stats:
     """The counts so far."""
     return Stats(**_core.stats())

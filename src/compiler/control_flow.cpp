@@ -37,6 +37,15 @@ GraphPtr prune_control_flow(const GraphPtr& graph) {
   return std::any_of(graph->nodes().begin(), graph->nodes().end(), is_control_flow) ? without_unused(*graph) : graph;
 }
 
+ScanLayout layout_of(const Scan& scan) {
+  const Graph& body = *scan.body();
+  ScanLayout layout{scan.consts(), scan.carries(), {}, scan.length().value(), scan.reverse()};
+  for (const ValueId slice : Span(body.inputs()).from(layout.consts + layout.carries)) {
+    layout.slice_bytes.push_back(body.type(slice).nbytes());
+  }
+  return layout;
+}
+
 std::optional<ControlStep> compile_control_flow(const Primitive& op, Types in) {
   if (const auto* cond = op.as<Cond>()) {
     std::vector<ExecutablePtr> branches;
@@ -53,11 +62,7 @@ std::optional<ControlStep> compile_control_flow(const Primitive& op, Types in) {
   }
   const auto* scan = op.as<Scan>();
   if (scan == nullptr) return std::nullopt;
-  const Graph& body = *scan->body();
-  ScanLayout layout{scan->consts(), scan->carries(), {}, scan->length().value(), scan->reverse()};
-  for (const ValueId slice : Span(body.inputs()).from(layout.consts + layout.carries)) {
-    layout.slice_bytes.push_back(body.type(slice).nbytes());
-  }
+  const ScanLayout layout = layout_of(*scan);
   return cpu::make<scan_step>(compile_body(scan->body(), layout.consts, layout.carries, "scan_body"), layout);
 }
 

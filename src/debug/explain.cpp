@@ -6,12 +6,14 @@
 #include "base/scopes.h"
 #include "compiler/compile.h"
 #include "compiler/describe.h"
+#include "compiler/gpu/compile.h"
 #include "debug/programs.h"
 #include "debug/text.h"
 #include "ir/stage.h"
 #include "jit/sharded_run.h"
 #include "jit/traced_segments.h"
 #include "primitives/placement.h"
+#include "runtime/gpu/backends.h"
 #include "transforms/control/primitives.h"
 
 namespace lisse {
@@ -46,8 +48,11 @@ class Reporter {
   // The segment as one device runs it.
   GraphPtr device_graph(const TracedSegment& segment) {
     const auto is_given = [](const std::optional<Sharding>& sharding) { return sharding.has_value(); };
-    if (meshes_in(*segment.graph).empty() && std::ranges::none_of(segment.shardings, is_given)) return segment.graph;
+    gpu_.reset();
+    if (!gpu::is_default() && meshes_in(*segment.graph).empty() && std::ranges::none_of(segment.shardings, is_given))
+      return segment.graph;
     const ShardedGraph sharded = shard_graph(segment.graph, segment.shardings);
+    if (gpu::is_gpu(sharded.mesh)) gpu_ = sharded.mesh.devices()[0];
     for (const auto& [kind, axes, bytes, times, is_fallback, where] : transfers_of(*sharded.graph)) {
       std::vector<std::string> names;
       for (const int64_t axis : axes) names.push_back(sharded.mesh.axis_names()[axis]);
@@ -104,17 +109,23 @@ class Reporter {
     report_.buffers = std::move(use.buffers);
   }
 
-  Added add_graph(const GraphPtr& graph, const Mask& donated, std::string title, int64_t parent, int64_t runs) {
+  gpu::Outline outline_of(const GraphPtr& graph) const {
+    if (gpu_) return gpu::outline(graph, *gpu_);
     Dump dump("explain");
     const GraphPtr simplified = simplify(graph, dump);
-    Program program = lower(*simplified);
+    return {simplified, lower(*simplified), {}};
+  }
+
+  Added add_graph(const GraphPtr& graph, const Mask& donated, std::string title, int64_t parent, int64_t runs) {
+    auto [simplified, program, sources] = outline_of(graph);
     MemoryPlan memory = plan_memory(program, donated);
-    Added added{*programs_->all.emplace_back(
-        std::make_unique<Lowered>(Lowered{std::move(title), simplified, std::move(program), std::move(memory)}))};
+    Added added{*programs_->all.emplace_back(std::make_unique<Lowered>(
+        Lowered{std::move(title), simplified, std::move(program), std::move(memory), std::move(sources)}))};
 
     for (const Launch& launch : added.lowered.program.launches) {
       const int64_t number = std::ssize(report_.kernels);
       const StepDescription& step = launch.description;
+      programs_->gpu_sources.push_back(gpu_ ? &added.lowered.gpu_sources[added.numbers.size()] : nullptr);
       added.numbers.push_back(number);
       programs_->launches.push_back(&launch);
       report_.kernels.push_back({step.kind, step.operations, step.shapes, step.scope, step.lines, step.flops,
@@ -161,6 +172,7 @@ class Reporter {
   Report report_;
   std::shared_ptr<Report::Programs> programs_ = std::make_shared<Report::Programs>();
   int64_t segment_ = 0;
+  std::optional<Device> gpu_;  // that the segment runs on
 };
 
 using Rows = std::vector<std::vector<std::string>>;

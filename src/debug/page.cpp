@@ -125,13 +125,14 @@ class Page {
     return table("collectives", "Collectives", rows);
   }
 
-  std::string assembly_of(const Launch& launch) {
-    const std::string key = cpu::code_key(launch);
+  std::string assembly_of(const Launch& launch, const std::string* gpu_source) {
+    const std::string key = gpu_source != nullptr ? *gpu_source : cpu::code_key(launch);
     if (key.empty()) return "";
     const auto [entry, is_new] = codes_.try_emplace(key, codes_.size());
     if (is_new) {
       poll_interrupt();
-      assembly_ += fmt::format("<pre hidden id=code{}>{}</pre>\n", entry->second, html_text(cpu::assembly_of(launch)));
+      assembly_ += fmt::format("<pre hidden id=code{}>{}</pre>\n", entry->second,
+                               html_text(gpu_source != nullptr ? key : cpu::assembly_of(launch)));
     }
     return fmt::format("<pre data-code=code{}></pre>", entry->second);
   }
@@ -151,7 +152,7 @@ class Page {
           html_text(place_text(kernel.lines, kernel.scope)), html_text(kernel.shapes),
           kernel.runs == 1 ? "" : fmt::format(" &middot; {} runs", kernel.runs),
           kernel.flops > 0 ? flops_text(kernel.flops) : "", bytes_text(kernel.bytes), html_text(to_string(launch)),
-          assembly_of(launch));
+          assembly_of(launch, report_.programs->gpu_sources.at(i)));
     }
     return section("kernels", "Kernels", rows);
   }

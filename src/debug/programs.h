@@ -13,11 +13,13 @@ struct Lowered {
   GraphPtr graph;  // simplified
   Program program;
   MemoryPlan memory;
+  std::vector<std::string> gpu_sources{};  // of each launch, on a GPU
 };
 
 struct Report::Programs {
   std::vector<std::unique_ptr<const Lowered>> all;
-  std::vector<const Launch*> launches;  // one for each of the report's kernels
+  std::vector<const Launch*> launches;          // one for each of the report's kernels
+  std::vector<const std::string*> gpu_sources;  // likewise, and null on the CPU
 };
 
 // The totals, in a line.

@@ -4,11 +4,14 @@
 #include <cstring>
 
 #include "base/axes.h"
+#include "base/fork.h"
 #include "base/format.h"
 #include "ir/concrete.h"
+#include "ir/on_gpu.h"
 #include "ir/sharded.h"
 #include "ir/trace.h"
 #include "runtime/devices.h"
+#include "runtime/gpu/memory.h"
 #include "runtime/shards.h"
 
 namespace lisse {
@@ -23,6 +26,10 @@ class Stored final : public ArrayState {
   // It has one or the other, until it is donated.
   Buffer buffer;
   std::shared_ptr<const Shards> shards;
+
+  // See on_gpu.h.
+  std::unique_ptr<std::pair<Device, Buffer>> uploaded;
+  bool is_placed = false;
 };
 
 Stored& stored(const Array& array) {
@@ -55,6 +62,7 @@ const Buffer& buffer_of(const Array& array) {
 Buffer donate(const Array& array) {
   Stored& state = stored(array);
   state.shards = nullptr;
+  state.uploaded = nullptr;
   return std::exchange(state.buffer, Buffer());
 }
 
@@ -77,8 +85,27 @@ Array new_handle(const Array& array) {
   const Stored& state = stored(array);
   Array handle = stored_array(array.type(), state.buffer);
   static_cast<Stored*>(handle.state())->shards = state.shards;
+  static_cast<Stored*>(handle.state())->is_placed = state.is_placed;
   return handle;
 }
+
+Buffer buffer_on(Device gpu, const Array& array) {
+  static std::mutex& mutex = fork_safe_mutex();
+  Stored& state = stored(array);
+  if (state.shards != nullptr) {
+    const std::vector<Device>& devices = state.shards->sharding().mesh().devices();
+    return devices.size() == 1 && devices[0] == gpu ? state.shards->buffers()[0] : gpu::upload(gpu, buffer_of(array));
+  }
+  if (const std::lock_guard lock(mutex); state.uploaded && state.uploaded->first == gpu) return state.uploaded->second;
+  Buffer copy = gpu::upload(gpu, state.buffer);
+  auto made = std::make_unique<std::pair<Device, Buffer>>(gpu, copy);
+  const std::lock_guard lock(mutex);
+  std::swap(state.uploaded, made);
+  return copy;
+}
+
+void mark_placed(const Array& array) { stored(array).is_placed = true; }
+bool is_marked_placed(const Array& array) { return stored(array).is_placed; }
 
 Array Array::from_bytes(const ArrayType& type, const void* data, Caller /*caller*/) {
   Buffer buffer = allocate_for(type);

@@ -6,9 +6,11 @@
 #include "base/hash.h"
 #include "base/watch.h"
 #include "compiler/compile.h"
+#include "ir/on_gpu.h"
 #include "ir/sharded.h"
 #include "ir/stage.h"
 #include "jit/fused.h"
+#include "jit/gpu_run.h"
 #include "jit/graph_cache.h"
 #include "jit/run.h"
 #include "jit/sharded_run.h"
@@ -52,7 +54,7 @@ Arrays run_by_structure(const GraphPtr& graph, Inputs arguments, std::string_vie
 bool is_on_mesh(const Array& x, const Constraint& constraint) {
   const Shards* shards = shards_of(x);
   const Mesh mesh = constraint.sharding().mesh();
-  return shards != nullptr && (shards->sharding().mesh() == mesh || mesh.is_abstract());
+  return shards != nullptr && (mesh.is_abstract() || (shards->sharding().mesh() == mesh && !mesh.sizes().empty()));
 }
 
 class EagerTrace final : public Trace {
@@ -69,13 +71,16 @@ class EagerTrace final : public Trace {
     if (op.lowering() == Lowering::kHost) {
       if (const auto* host = op.as<HostOperation>()) return host->run(in);
       if (const auto* constraint = op.as<Constraint>(); constraint != nullptr && !is_on_mesh(in[0], *constraint)) {
-        return {relocated(in[0], constraint->sharding())};
+        const Array moved = relocated(in[0], constraint->sharding());
+        mark_placed(moved);
+        return {moved};
       }
       // Its bodies may hold the user's objects, which a thread's own cache would keep until the thread ends.
       if (op.as<ControlFlow>() != nullptr) return run_by_structure(graph_of(op, in), in, op.name());
     }
     // An effect reports its line, which the structure includes. Sharded programs are kept by their graphs.
-    if (op.has_effect() || any_sharded(in)) return run_by_structure(graph_of(op, in), in, op.name());
+    if (op.has_effect() || any_sharded(in) || goes_to_gpu(op, in))
+      return run_by_structure(graph_of(op, in), in, op.name());
     const std::shared_ptr<const CompiledOperation> compiled = find(op, in);
     return run(compiled->executable, in);
   }

@@ -10,13 +10,16 @@
 #include "compiler/compile.h"
 #include "compiler/partition/propagate.h"
 #include "ir/constant.h"
+#include "ir/on_gpu.h"
 #include "ir/sharded.h"
 #include "ir/stage.h"
 #include "ir/stored.h"
 #include "jit/fingerprint.h"
+#include "jit/gpu_run.h"
 #include "lisse/processes.h"
 #include "primitives/placement.h"
 #include "runtime/devices.h"
+#include "runtime/gpu/backends.h"
 #include "runtime/shards.h"
 #include "transforms/masks.h"
 
@@ -26,7 +29,8 @@ namespace {
 struct ShardedProgram {
   ShardedGraph sharded;
   Executable executable;
-  std::optional<Purpose> purpose;  // if it communicates with other processes
+  std::optional<Purpose> purpose;        // if it communicates with other processes
+  std::optional<GpuPrograms> on_gpus{};  // in place of the executable
 };
 
 std::optional<Purpose> purpose_of(const ShardedGraph& sharded, Inputs arguments, std::string_view name) {
@@ -50,9 +54,12 @@ void keep_for_good(std::vector<Executable::Buffers> buffers) {
   kept.push_back(std::move(buffers));
 }
 
-// Real devices before abstract ones, then the most devices, then the finest grid. The first of equals.
+// Real devices before abstract ones, then the most devices, then the finest grid. The first of equals, but the default
+// GPU last.
 Mesh best_mesh(const std::vector<Mesh>& meshes) {
-  const auto merit = [](Mesh mesh) { return std::tuple(!mesh.is_abstract(), mesh.size(), mesh.sizes().size()); };
+  const auto merit = [](Mesh mesh) {
+    return std::tuple(!mesh.is_abstract(), mesh.size(), mesh.sizes().size(), mesh != default_gpu_mesh());
+  };
   return *std::max_element(meshes.begin(), meshes.end(), [&](Mesh a, Mesh b) { return merit(a) < merit(b); });
 }
 
@@ -154,6 +161,10 @@ std::vector<Executable::Buffers> deal(const ShardedGraph& sharded, Inputs argume
   };
   for (size_t i = 0; i < sharded.inputs.size(); ++i) {
     const Array& x = i < arguments.size() ? arguments[i] : sharded.constants[i - arguments.size()];
+    if (buffers.size() == 1 && gpu::is_gpu(sharded.mesh)) {
+      buffers[0].push_back(buffer_on(sharded.mesh.devices()[0], x));
+      continue;
+    }
     const Shards* shards = shards_of(x);
     shards != nullptr && shards->sharding().mesh() == sharded.mesh ? add(*shards)
                                                                    : add(shards_for(x, sharded.inputs[i]));
@@ -163,7 +174,9 @@ std::vector<Executable::Buffers> deal(const ShardedGraph& sharded, Inputs argume
 
 }  // namespace
 
-bool is_sharded(const Graph& graph, Inputs arguments) { return any_sharded(arguments) || !meshes_in(graph).empty(); }
+bool is_sharded(const Graph& graph, Inputs arguments) {
+  return any_sharded(arguments) || gpu::is_default() || !meshes_in(graph).empty();
+}
 
 std::vector<std::optional<Sharding>> shardings_of(Inputs arrays) {
   std::vector<std::optional<Sharding>> shardings;
@@ -179,6 +192,7 @@ ShardedGraph shard_graph(const GraphPtr& graph, std::vector<std::optional<Shardi
   for (const std::optional<Sharding>& sharding : arguments) {
     if (sharding) meshes.push_back(sharding->mesh());
   }
+  if (meshes.empty()) meshes.push_back(default_gpu_mesh().value());
   ShardedGraph sharded{best_mesh(meshes), {}, {}, {}, {}, {}};
   const GraphPtr whole = lift_constants(partitioner::flattened(graph), sharded.constants);
   for (const Array& constant : sharded.constants) arguments.emplace_back(shards_of(constant)->sharding());
@@ -205,9 +219,12 @@ Arrays run_sharded(const GraphPtr& graph, Inputs arguments, const Mask& donated,
   for (const Array& argument : arguments) {
     if (shards_of(argument) == nullptr) buffer_of(argument);  // throws if it was donated, before any compilation
   }
+  require_one_place(arguments, name);
   const auto program = graph->derived<ShardedProgram>(key_of(arguments, donated), [&] {
     ShardedGraph sharded = shard_graph(graph, shardings_of(arguments));
     addressable_positions(sharded.mesh);  // throws if it can't be run on
+    if (gpu::is_gpu(sharded.mesh))
+      return ShardedProgram{sharded, {}, {}, GpuPrograms(sharded.graph, sharded.mesh, donated, name)};
     Executable executable = compile(sharded.graph, donated, name);
     std::optional<Purpose> purpose = purpose_of(sharded, arguments, name);
     return ShardedProgram{std::move(sharded), std::move(executable), std::move(purpose)};
@@ -221,17 +238,19 @@ Arrays run_sharded(const GraphPtr& graph, Inputs arguments, const Mask& donated,
   }
   try {
     const auto run = [&](int64_t position) { program->executable.run(buffers[position]); };
-    run_on_devices(sharded.mesh, run, purpose ? &*purpose : nullptr);
+    program->on_gpus ? program->on_gpus->run(buffers)
+                     : run_on_devices(sharded.mesh, run, purpose ? &*purpose : nullptr);
   } catch (...) {
     if (purpose) keep_for_good(std::move(buffers));
     throw;
   }
+  const Executable& executable = program->on_gpus ? program->on_gpus->executable() : program->executable;
 
   const Ints positions = addressable_positions(sharded.mesh);
   Arrays outputs;
   for (size_t i = 0; i < sharded.outputs.size(); ++i) {
     std::vector<Buffer> parts(buffers.size());
-    for (const int64_t position : positions) parts[position] = buffers[position][program->executable.outputs[i].buffer];
+    for (const int64_t position : positions) parts[position] = buffers[position][executable.outputs[i].buffer];
     const ArrayType& type = graph->type(graph->outputs()[i]);
     const Array output = sharded_array(type, Shards(type, sharded.outputs[i], std::move(parts)));
     outputs.push_back(sharded.results[i].mesh() == sharded.mesh ? output : relocated(output, sharded.results[i]));

@@ -8,6 +8,7 @@
 #include "lisse/jit.h"
 #include "primitives/placement.h"
 #include "runtime/devices.h"
+#include "runtime/gpu/memory.h"
 #include "runtime/shards.h"
 
 namespace lisse {
@@ -72,7 +73,7 @@ Array make_array_from_callback(const Shape& shape, const Sharding& sharding,
       dtype = data.dtype();
       buffer = buffer_of(data);
     }
-    buffers[position] = buffer;
+    buffers[position] = gpu::placed_on(mesh.devices()[position], buffer);
   }
   if (!dtype) throw ValueError(fmt::format("this process has no device of {}", to_string(mesh)));
   const ArrayType type{*dtype, shape};

@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "lisse/error.h"
 #include "runtime/packed_copies.h"
+#include "runtime/remote_control_steps.h"
 #include "runtime/thread_pool.h"
 
 namespace lisse {
@@ -20,8 +21,17 @@ double work_of(const Executable& body) {
   return static_cast<double>(body.work) + kWorkOfOneStep * static_cast<double>(body.instructions.size() + 1);
 }
 
-void copy_unless_same(std::byte* to, const std::byte* from, size_t bytes) {
+void copy_unless_same(const RemoteMemory* remote, std::byte* to, const std::byte* from, size_t bytes) {
+  if (remote != nullptr) return remote->copy(to, from, bytes);
   if (to != from) std::memcpy(to, from, bytes);
+}
+
+template <class T>
+T read(const RemoteMemory* remote, const std::byte* from) {
+  T value{};
+  if (remote != nullptr) remote->read(reinterpret_cast<std::byte*>(&value), from, sizeof value);
+  if (remote == nullptr) std::memcpy(&value, from, sizeof value);
+  return value;
 }
 
 // Hands out offsets in the scratch memory.
@@ -43,8 +53,9 @@ class Scratch {
 // output. An output is written where its own slot points: in the first place if it can be, or else by a copy.
 class Frame {
  public:
-  Frame(ExecutablePtr executable, Scratch& scratch)
-      : executable_(std::move(executable)),
+  Frame(const RemoteMemory* remote, ExecutablePtr executable, Scratch& scratch)
+      : remote_(remote),
+        executable_(std::move(executable)),
         first_result_(executable_->arguments + executable_->constants.size()),
         arena_slot_(first_result_ + executable_->results.size()),
         table_(scratch.take((arena_slot_ + 1 + executable_->outputs.size()) * sizeof(std::byte*))),
@@ -62,6 +73,7 @@ class Frame {
     }
   }
 
+  const RemoteMemory* remote() const { return remote_; }
   size_t arguments() const { return executable_->arguments; }
   size_t outputs() const { return slots_.size(); }
   size_t slot(size_t output) const { return slots_[output]; }
@@ -77,7 +89,8 @@ class Frame {
 
   // The caller fills in the slots of the arguments and the outputs.
   std::byte** open(std::byte* scratch) const {
-    auto** table = reinterpret_cast<std::byte**>(scratch + table_);
+    std::byte** table = remote_ != nullptr ? remote_->table(scratch + table_, arena_slot_ + 1 + outputs())
+                                           : reinterpret_cast<std::byte**>(scratch + table_);
     std::byte** constant = table + arguments();
     for (const Buffer& buffer : executable_->constants) *constant++ = buffer.data();
     table[arena_slot_] = scratch + arena_;
@@ -97,17 +110,18 @@ class Frame {
     executable_->run_steps(table);
     if (copied_.empty()) return;
     // Each thread copies the part that it has most likely just computed or read.
-    const int64_t parts = copied_bytes_ >= kLeastSharedCopy ? thread_count() : 1;
+    const int64_t parts = copied_bytes_ >= kLeastSharedCopy && remote_ == nullptr ? thread_count() : 1;
     const auto copy = [&](int64_t part) {
       for (const size_t i : copied_) {
         const size_t begin = bytes_[i] / parts * part, end = part + 1 == parts ? bytes_[i] : begin + bytes_[i] / parts;
-        copy_unless_same(table[slots_[i]] + begin, table[source(i)] + begin, end - begin);
+        copy_unless_same(remote_, table[slots_[i]] + begin, table[source(i)] + begin, end - begin);
       }
     };
     parts == 1 ? copy(0) : parallel_for(parts, copy);
   }
 
  private:
+  const RemoteMemory* remote_;
   ExecutablePtr executable_;
   size_t first_result_, arena_slot_, table_, arena_, copied_bytes_ = 0;
   std::vector<size_t> slots_, bytes_, copied_;
@@ -126,8 +140,8 @@ bool can_share(const Frame& branch, size_t argument, size_t output) {
 // The carry lives in the loop's results. Where the body can't update it in place, it alternates with a spare block.
 class LoopBody {
  public:
-  LoopBody(const ExecutablePtr& body, size_t consts, size_t carries, Scratch& scratch)
-      : frame_(body, scratch), consts_(consts), carries_(carries) {
+  LoopBody(const RemoteMemory* remote, const ExecutablePtr& body, size_t consts, size_t carries, Scratch& scratch)
+      : frame_(remote, body, scratch), consts_(consts), carries_(carries) {
     for (size_t i = 0; i < carries; ++i) {
       if (frame_.partner(i) != static_cast<int64_t>(consts + i)) spares_.push_back({i, scratch.take(frame_.bytes(i))});
     }
@@ -148,7 +162,7 @@ class LoopBody {
     std::copy_n(data, consts_, table);
     for (size_t i = 0; i < carries_; ++i) {
       std::byte* result = data[frame_.arguments() + i];
-      copy_unless_same(result, data[consts_ + i], frame_.bytes(i));
+      copy_unless_same(frame_.remote(), result, data[consts_ + i], frame_.bytes(i));
       table[consts_ + i] = table[frame_.slot(i)] = result;
     }
     for (const Spare& spare : spares_) table[frame_.slot(spare.carry)] = scratch(data) + spare.offset;
@@ -162,7 +176,8 @@ class LoopBody {
 
   void close(std::byte* const* table, std::byte* const* data) const {
     for (const Spare& spare : spares_) {
-      copy_unless_same(data[frame_.arguments() + spare.carry], table[consts_ + spare.carry], frame_.bytes(spare.carry));
+      copy_unless_same(frame_.remote(), data[frame_.arguments() + spare.carry], table[consts_ + spare.carry],
+                       frame_.bytes(spare.carry));
     }
   }
 
@@ -196,16 +211,26 @@ class Poller {
 
 ControlStep call_step(const ExecutablePtr& callee) {
   Scratch scratch;
-  const Frame frame(callee, scratch);
+  const Frame frame(nullptr, callee, scratch);
   return {[frame](std::byte* const* data) { frame.call(data); }, scratch.size(), work_of(*callee)};
 }
 
 ControlStep cond_step(const std::vector<ExecutablePtr>& branches, DType index) {
+  return cond_step_in(nullptr, branches, index);
+}
+ControlStep while_step(const ExecutablePtr& test, const ExecutablePtr& body) {
+  return while_step_in(nullptr, test, body);
+}
+ControlStep scan_step(const ExecutablePtr& body, const ScanLayout& layout) {
+  return scan_step_in(nullptr, body, layout);
+}
+
+ControlStep cond_step_in(const RemoteMemory* remote, const std::vector<ExecutablePtr>& branches, DType index) {
   ControlStep step;
   std::vector<Frame> frames;
   for (const ExecutablePtr& branch : branches) {
     Scratch scratch;
-    frames.emplace_back(branch, scratch);
+    frames.emplace_back(remote, branch, scratch);
     step.scratch_bytes = std::max(step.scratch_bytes, scratch.size());
     step.work = std::max(step.work, work_of(*branch));
   }
@@ -219,28 +244,29 @@ ControlStep cond_step(const std::vector<ExecutablePtr>& branches, DType index) {
       break;
     }
   }
-  step.routine = [frames = std::move(frames), index](std::byte* const* data) {
-    auto chosen = static_cast<int32_t>(*data[0]);
-    if (index == int32) std::memcpy(&chosen, data[0], sizeof(chosen));
+  step.routine = [frames = std::move(frames), index, remote](std::byte* const* data) {
+    const int32_t chosen = index == int32 ? read<int32_t>(remote, data[0]) : read<uint8_t>(remote, data[0]);
     frames[std::clamp(chosen, 0, static_cast<int32_t>(frames.size()) - 1)].call(data + 1);
   };
   return step;
 }
 
-ControlStep while_step(const ExecutablePtr& test, const ExecutablePtr& body) {
+ControlStep while_step_in(const RemoteMemory* remote, const ExecutablePtr& test, const ExecutablePtr& body) {
   Scratch scratch;
-  const LoopBody loop(body, body->arguments - body->outputs.size(), body->outputs.size(), scratch);
-  const Frame judge(test, scratch);
+  const LoopBody loop(remote, body, body->arguments - body->outputs.size(), body->outputs.size(), scratch);
+  const Frame judge(remote, test, scratch);
+  const size_t remote_verdict = remote != nullptr ? scratch.take(1) : 0;
   const double trip = work_of(*test) + work_of(*body);
-  const auto routine = [loop, judge, trip](std::byte* const* data) {
+  const auto routine = [loop, judge, trip, remote, remote_verdict](std::byte* const* data) {
     std::byte **table = loop.open(data), **test_table = judge.open(loop.scratch(data));
     const StableMemory stable(loop.constants(data));
-    std::byte verdict{};
-    test_table[judge.slot(0)] = &verdict;
+    std::byte own_verdict{};
+    std::byte* verdict = test_table[judge.slot(0)] =
+        remote != nullptr ? loop.scratch(data) + remote_verdict : &own_verdict;
     for (Poller poller(trip);; poller.tick()) {
       std::copy_n(table, judge.arguments(), test_table);
       judge.run(test_table);
-      if (verdict == std::byte{0}) break;
+      if (read<uint8_t>(remote, verdict) == 0) break;
       loop.step(table);
     }
     loop.close(table, data);
@@ -248,9 +274,9 @@ ControlStep while_step(const ExecutablePtr& test, const ExecutablePtr& body) {
   return {routine, scratch.size(), std::max(trip, kLeastLoopWork), loop.in_place()};
 }
 
-ControlStep scan_step(const ExecutablePtr& body, const ScanLayout& layout) {
+ControlStep scan_step_in(const RemoteMemory* remote, const ExecutablePtr& body, const ScanLayout& layout) {
   Scratch scratch;
-  const LoopBody loop(body, layout.consts, layout.carries, scratch);
+  const LoopBody loop(remote, body, layout.consts, layout.carries, scratch);
   // A slot of the table that moves along one of the step's arrays, so that slices are read and written where they lie.
   struct Cursor {
     size_t slot, array, bytes;

@@ -14,6 +14,8 @@
 #include "base/format.h"
 #include "base/worker.h"
 #include "lisse/processes.h"
+#include "runtime/gpu/backends.h"
+#include "runtime/gpu/network.h"
 #include "runtime/job/courier.h"
 #include "runtime/job/job.h"
 #include "runtime/job/network.h"
@@ -159,13 +161,24 @@ void config::set_num_cpu_devices(int64_t count) {
   cpu_devices = count;
 }
 
-std::vector<Device> devices() { return run_of_devices(0, device_count()); }
-std::vector<Device> local_devices() { return run_of_devices(process_index() * devices_of_each(), devices_of_each()); }
+std::vector<Device> devices() {
+  if (!gpu::is_default()) return run_of_devices(0, device_count());
+  if (process_count() == 1) return local_devices();
+  throw ValueError("a mesh can't span the GPUs of several processes",
+                   {.hint = "use local_devices(), or unset LISSE_DEVICE"});
+}
 
-int64_t device_count() { return process_count() * devices_of_each(); }
-int64_t local_device_count() { return devices_of_each(); }
+std::vector<Device> local_devices() { return gpu::is_default() ? gpu::default_devices() : local_cpu_devices(); }
+std::vector<Device> local_cpu_devices() {
+  return run_of_devices(process_index() * devices_of_each(), devices_of_each());
+}
 
-int64_t process_index(Device device) { return process_count() == 1 ? 0 : device.id / devices_of_each(); }
+int64_t device_count() { return gpu::is_default() ? std::ssize(devices()) : process_count() * devices_of_each(); }
+int64_t local_device_count() { return std::ssize(local_devices()); }
+
+int64_t process_index(Device device) {
+  return process_count() == 1 || gpu::is_gpu(device) ? process_index() : device.id / devices_of_each();
+}
 
 Mesh make_mesh(const Ints& sizes, const std::vector<std::string>& axis_names) {
   const int64_t needed = Mesh::abstract(sizes, axis_names).size();
@@ -178,7 +191,9 @@ Mesh make_mesh(const Ints& sizes, const std::vector<std::string>& axis_names) {
   return {sizes, axis_names, first};
 }
 
-bool is_addressable(Device device) { return device.id >= 0 && device.id / devices_of_each() == process_index(); }
+bool is_addressable(Device device) {
+  return gpu::is_gpu(device) || (device.id >= 0 && device.id / devices_of_each() == process_index());
+}
 
 bool spans_processes(Mesh mesh) {
   const auto is_elsewhere = [&](Device device) { return process_index(device) != process_index(mesh.devices()[0]); };
@@ -190,11 +205,12 @@ Ints addressable_positions(Mesh mesh) {
     throw ValueError(fmt::format("{} is abstract, so nothing can be stored or run on it", to_string(mesh)),
                      {.hint = "make a mesh of real devices with make_mesh"});
   }
-  const int64_t known = device_count();
+  gpu::require_one_backend(mesh);
+  const int64_t known = process_count() * devices_of_each();
   Ints positions;
   for (int64_t position = 0; position < mesh.size(); ++position) {
     const Device device = mesh.devices()[position];
-    if (device.id < 0 || device.id >= known) {
+    if (!gpu::is_gpu(device) && (device.id < 0 || device.id >= known)) {
       throw ValueError(fmt::format("there is no device {}, among {}", device.id, known), {.hint = kMoreDevices});
     }
     if (is_addressable(device)) positions.push_back(position);
@@ -203,7 +219,7 @@ Ints addressable_positions(Mesh mesh) {
 }
 
 bool is_default_device(Mesh mesh) {
-  return mesh.sizes().empty() && !mesh.is_abstract() && mesh.devices()[0] == local_devices()[0];
+  return !gpu::is_default() && mesh.sizes().empty() && !mesh.is_abstract() && mesh.devices()[0] == local_devices()[0];
 }
 
 void run_on_devices(Mesh mesh, const std::function<void(int64_t)>& task, const Purpose* purpose) {
@@ -213,7 +229,7 @@ void run_on_devices(Mesh mesh, const std::function<void(int64_t)>& task, const P
     const BlockingScope unlocked;
     Run(mesh, task, std::move(network)).run(positions);
   };
-  if (purpose == nullptr) return run(shared_memory_network(mesh));
+  if (purpose == nullptr) return run(gpu::is_gpu(mesh) ? gpu::network(mesh) : shared_memory_network(mesh));
   const job::Courier::Turn turn(job::courier());
   try {
     run(job::network(mesh, *purpose));

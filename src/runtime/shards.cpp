@@ -7,6 +7,8 @@
 #include "base/fork.h"
 #include "base/format.h"
 #include "runtime/devices.h"
+#include "runtime/gpu/backends.h"
+#include "runtime/gpu/memory.h"
 
 namespace lisse {
 namespace {
@@ -64,7 +66,7 @@ Shards Shards::cut(const ArrayType& type, const Sharding& sharding, const Buffer
         std::memcpy(buffer.data() + to, whole.data() + from, bytes);
       });
     }
-    shards.buffers_[position] = buffer;
+    shards.buffers_[position] = gpu::placed_on(mesh.devices()[position], buffer);
   }
   if (spans_processes(mesh)) shards.origin_ = digest_of(whole.data(), type.nbytes());
   return shards;
@@ -100,11 +102,18 @@ Buffer Shards::assemble() const {
         fmt::format("parts of this {} array are held only by other processes", type_),
         {.hint = "read its addressable_shards, or call multihost_utils.process_allgather in every process"});
   }
-  if (holders.size() == 1) return buffers_[holders[0]];
+  const bool is_remote = gpu::is_gpu(sharding_.mesh());
+  const auto on_host = [&](int64_t position) {
+    return is_remote ? gpu::download(buffers_[position]) : buffers_[position];
+  };
+  // An index check may have failed on any of the devices.
+  if (is_remote && buffers_.size() > 1) std::ranges::for_each(buffers_, gpu::await);
+  if (holders.size() == 1) return on_host(holders[0]);
   Buffer whole = allocate_array(type_, type_.nbytes());
   for (const int64_t position : holders) {
+    const Buffer part = on_host(position);
     for_each_run(type_, sharding_, position, [&](size_t to, size_t from, size_t bytes) {
-      std::memcpy(whole.data() + to, buffers_[position].data() + from, bytes);
+      std::memcpy(whole.data() + to, part.data() + from, bytes);
     });
   }
   return whole;

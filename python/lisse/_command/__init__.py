@@ -11,9 +11,16 @@ import sys
 from collections.abc import Sequence
 
 import lisse
-from lisse._command import compile, generate, inspect, serve, train
+from lisse._command import compile, devices, generate, inspect, serve, train
 
-SUBCOMMANDS = {"train": train, "generate": generate, "serve": serve, "inspect": inspect, "compile": compile}
+SUBCOMMANDS = {
+    "train": train,
+    "generate": generate,
+    "serve": serve,
+    "inspect": inspect,
+    "compile": compile,
+    "devices": devices,
+}
 INTERRUPTED = 128 + signal.SIGINT
 
 

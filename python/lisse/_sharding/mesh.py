@@ -6,22 +6,51 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from lisse import _core
-from lisse._core import multihost
+from lisse._core import gpus, multihost
 from lisse._core import sharding as core
+from lisse._stats import DeviceStats
 
 
 @dataclass(frozen=True, repr=False)
 class Device:
-    """A place where arrays live and programs run."""
+    """A place where arrays live and programs run. Its `id` is unique across the back ends."""
 
     id: int
-    platform: ClassVar[str] = "cpu"
-    device_kind: ClassVar[str] = "cpu"
+
+    @property
+    def backend(self) -> str:
+        """One of "cpu", "cuda" and "opencl"."""
+        return gpus.describe(self.id)[0]
+
+    @property
+    def platform(self) -> str:
+        """As in JAX: "cpu", or "gpu" for any device of CUDA or OpenCL."""
+        return "cpu" if self.backend == "cpu" else "gpu"
+
+    @property
+    def device_kind(self) -> str:
+        """What its driver calls it."""
+        return gpus.describe(self.id)[2]
+
+    def stats(self) -> DeviceStats:
+        """The work that a device of CUDA or OpenCL has done for this process."""
+        return DeviceStats(*gpus.stats(self.id))
+
+    def memory_stats(self) -> dict[str, int] | None:
+        """`bytes_in_use`, `peak_bytes_in_use` and `bytes_limit`; or None for the CPU."""
+        if self.backend == "cpu":
+            return None
+        counts, limit = self.stats(), gpus.describe(self.id)[4]
+        return {
+            "bytes_in_use": counts.bytes_in_use,
+            "peak_bytes_in_use": counts.peak_bytes_in_use,
+            "bytes_limit": limit,
+        }
 
     @property
     def process_index(self) -> int:
@@ -29,18 +58,31 @@ class Device:
         return multihost.process_of(self.id)
 
     def __repr__(self) -> str:
-        return f"CpuDevice(id={self.id})"
+        backend, number, kind, _, _ = gpus.describe(self.id)
+        return f"CpuDevice(id={self.id})" if backend == "cpu" else f"GpuDevice({backend}:{number}, {kind!r})"
 
 
-def _require_cpu(backend: str | None) -> None:
-    if backend not in (None, "cpu"):
-        raise RuntimeError(f"there is no backend {backend!r}: the only one is 'cpu'")
+def default_backend() -> str:
+    """The `platform` of the device that arrays are on unless they are put elsewhere."""
+    return local_devices()[0].platform
+
+
+def _of_other_backend(backend: str | None) -> list[Device]:
+    """This process's devices of a back end, or none if that is the default one."""
+    if backend is None or backend in (gpus.default_backend(), default_backend()):
+        return []
+    try:
+        return [Device(number) for number in gpus.local_devices_of(backend)]
+    except ValueError as error:
+        raise RuntimeError(str(error)) from None  # which is what programs written for JAX catch
 
 
 def devices(backend: str | None = None) -> list[Device]:
-    """All the devices. `config.update("jax_num_cpu_devices", n)` makes more than one."""
-    _require_cpu(backend)
-    return [Device(number) for number in core.devices()]
+    """The devices of the default back end, or of "cpu", "gpu", "cuda" or "opencl".
+
+    `config.update("jax_num_cpu_devices", n)` makes more than one of the CPU.
+    """
+    return _of_other_backend(backend) or [Device(number) for number in core.devices()]
 
 
 def process_index(backend: str | None = None) -> int:
@@ -60,12 +102,11 @@ def process_indices(backend: str | None = None) -> list[int]:
 
 def local_devices(process_index: int | None = None, backend: str | None = None) -> list[Device]:
     """The devices of one process, by default this one. An array that has no sharding is on the first."""
-    _require_cpu(backend)
     if process_index is not None:
         if not 0 <= process_index < process_count():
             _core.fail("ValueError", f"there is no process {process_index}, among {process_count()}")
         return [device for device in devices(backend) if device.process_index == process_index]
-    return [Device(number) for number in core.local_devices()]
+    return _of_other_backend(backend) or [Device(number) for number in core.local_devices()]
 
 
 def device_count(backend: str | None = None) -> int:

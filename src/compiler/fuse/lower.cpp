@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/axes.h"
-#include "compiler/control_flow.h"
 #include "compiler/describe.h"
 #include "compiler/fuse/attention.h"
 #include "compiler/fuse/elements.h"
@@ -23,11 +22,11 @@ int64_t product_of(const Ints& sizes) { return element_count({sizes.begin(), siz
 
 class Lowerer {
  public:
-  Lowerer(const Graph& graph, ChooseBlocking choose_blocking)
+  Lowerer(const Graph& graph, const LoweringTarget& target)
       : graph_(graph),
         roots_(graph),
         fusion_(fuse(graph, roots_)),
-        choose_blocking_(choose_blocking),
+        target_(target),
         tensors_(graph.value_count(), kNoTensor) {}
 
   Program run() {
@@ -45,7 +44,7 @@ class Lowerer {
         lower_update(first);
       } else if (first.op->lowering() == Lowering::kHost) {
         lower_host(first);
-      } else if (is_worth_streaming(group)) {
+      } else if (target_.is_cpu && is_worth_streaming(group)) {
         lower_streams(group);
       } else {
         lower_loops(group);
@@ -285,7 +284,8 @@ class Lowerer {
     const int64_t inner = product_of({extents.begin() + axis + 1, extents.end()});
     const int64_t row_length = inner == 1 ? length : inner;
     // A running sum is one long chain of additions. In float32 it would be 1% off after a million.
-    const DType wide = type.dtype == float32 && running.is_linear() ? float64 : type.dtype;
+    // A GPU has cut it into pieces instead.
+    const DType wide = target_.is_cpu && type.dtype == float32 && running.is_linear() ? float64 : type.dtype;
     const auto body = [&](Elements& elements, const Nest& axes, Kernel& kernel) {
       LoopBuilder& loops = elements.loops();
       const Expr row = axes.row(loops), column = axes.column(loops), step = inner == 1 ? column : row % length;
@@ -345,7 +345,7 @@ class Lowerer {
       program_.launches.push_back({ProjectionLaunch{projection->shape(graph_.types(node.inputs))}, std::move(arrays)});
       return;
     }
-    if (const std::optional<ControlStep> step = compile_control_flow(*node.op, graph_.types(node.inputs))) {
+    if (const std::optional<ControlStep> step = target_.compile_control_flow(*node.op, graph_.types(node.inputs))) {
       arrays.push_back(new_tensor({uint8, {static_cast<int64_t>(step->scratch_bytes)}}));
       const std::string name = (step->is_native ? "native " : "") + std::string(node.op->name());
       program_.launches.push_back({HostLaunch{name, step->routine, step->work, step->in_place}, std::move(arrays)});
@@ -408,7 +408,7 @@ class Lowerer {
     const auto [lhs, rhs] = operands_of(dot);
     const MatmulShape shape{
         lhs.batch(), lhs.free(), rhs.free(), lhs.depth(), {}, {}, static_cast<int64_t>(itemsize(dtype))};
-    MatmulLaunch matmul{dtype, shape, choose_blocking_(dtype, shape)};
+    MatmulLaunch matmul{dtype, shape, target_.choose_blocking(dtype, shape)};
     std::vector<TensorId> arrays;
     add_operand(lhs, true, matmul, arrays);
     matmul.rhs_array = arrays.size();
@@ -453,15 +453,13 @@ class Lowerer {
   const Graph& graph_;
   const Roots roots_;
   const Fusion fusion_;
-  ChooseBlocking choose_blocking_;
+  const LoweringTarget& target_;
   std::vector<TensorId> tensors_;  // for each value that is in memory
   Program program_;
 };
 
 }  // namespace
 
-Program lower_to_kernels(const Graph& graph, ChooseBlocking choose_blocking) {
-  return Lowerer(graph, choose_blocking).run();
-}
+Program lower_to_kernels(const Graph& graph, const LoweringTarget& target) { return Lowerer(graph, target).run(); }
 
 }  // namespace lisse

@@ -68,7 +68,8 @@ Arrays bind_locally(const Graph& graph, const Node& node, const Arrays& in, cons
   if (const auto* shuffle = op.as<Shuffle>(); shuffle != nullptr && !layout[shuffle->axis()].empty()) {
     return {resharder.exchange(in[0], {ExchangeKind::kPermute, layout[shuffle->axis()], shuffle->sources()})};
   }
-  if (op.as<HostOperation>() != nullptr) return on_first_device(node, in, graph.types(node.outputs), resharder);
+  if (op.as<HostOperation>() != nullptr && resharder.mesh().size() > 1)
+    return on_first_device(node, in, graph.types(node.outputs), resharder);
   return op.bind(in);
 }
 

@@ -1,0 +1,110 @@
+#include "compiler/gpu/library_convolutions.h"
+
+#include <algorithm>
+
+#include "base/context.h"
+#include "compiler/simplify/passes.h"
+#include "ir/stage.h"
+#include "primitives/rules.h"
+#include "primitives/sliding.h"
+#include "runtime/gpu/gpu.h"
+#include "runtime/gpu/library.h"
+
+namespace lisse::gpu {
+namespace {
+
+constexpr int64_t kFirstSpatial = 3;
+// A smaller one is over sooner in one generated kernel, with its epilogue.
+constexpr double kLeastWork = 1 << 22;
+// What the library's kernels need of an address. An array that is a slice in a loop is aligned only to its size.
+constexpr int64_t kNeededAlignment = 16;
+
+bool is_conv(const Node& node) { return node.op->as<WindowPrimitive>() != nullptr && node.op->name() == "conv"; }
+
+bool suits_library(const ArrayType& type) {
+  return !type.shape.contains(0) && element_count(type.shape).value() <= INT32_MAX &&
+         type.nbytes() % kNeededAlignment == 0;
+}
+
+// The input is (n, g, c, space...) and the kernel (g, o, c, window...). Null if the library doesn't take them.
+Array by_library(const Attributes& geometry, Array x, const Array& kernel, const ArrayType& result, Gpu& gpu) {
+  const int64_t rank = x.ndim() - kFirstSpatial;
+  const Ints low = geometry.ints("low"), high = geometry.ints("high");
+  const Axes space = axis_range(kFirstSpatial, x.ndim());
+  const Dim taps = element_count(pick(kernel.shape(), space));
+  // A window larger than the result is a kernel's gradient, which is better off as one deep product. And the product
+  // multiplies none of the zeros of an input that is spread out.
+  if (rank < 1 || rank > 2 || !is_floating(x.dtype()) || geometry.ints("input_dilation") != Ints(rank, 1) ||
+      taps.value() > element_count(pick(result.shape, space)).value() || !suits_library(kernel.type()) ||
+      !suits_library(result)) {
+    return {};
+  }
+  const double work =
+      static_cast<double>(element_count(result.shape).value()) * static_cast<double>((taps * x.dim(2)).value());
+  if (!environment_flag("LISSE_GPU_LIBRARIES", work >= kLeastWork)) return {};
+
+  const auto narrow = [](Dim size) { return static_cast<int>(std::min<int64_t>(size.value(), INT32_MAX)); };
+  Convolution c{x.dtype(), narrow(x.dim(0)), narrow(x.dim(1)), narrow(x.dim(2)), narrow(kernel.dim(1))};
+  std::vector<lax::Padding> uneven(x.ndim());  // the library pads both ends alike
+  for (int64_t d = 0; d < rank; ++d) {
+    const int64_t slot = 2 - rank + d, axis = kFirstSpatial + d;
+    c.padding[slot] = narrow(std::max<int64_t>(std::min(low[d], high[d]), 0));
+    uneven[axis] = {low[d] - c.padding[slot], high[d] - c.padding[slot]};
+    c.image[slot] = narrow(x.dim(axis) + uneven[axis].low + uneven[axis].high);
+    c.window[slot] = narrow(kernel.dim(axis));
+    c.result[slot] = narrow(result.shape[axis]);
+    c.strides[slot] = narrow(geometry.ints("strides")[d]);
+    c.dilation[slot] = narrow(geometry.ints("kernel_dilation")[d]);
+  }
+  const Shape image{c.batch, c.image[0], c.image[1], x.dim(1) * x.dim(2)};
+  if (c.image[0] < 1 || c.image[1] < 1 || !suits_library({c.dtype, image})) return {};
+  PlannedConvolution planned = gpu.driver().plan_convolution(c);
+  if (!planned.routine) return {};
+
+  const Axes channels_last = joined(joined(Axes{0}, space), {1, 2});
+  if (low != high || std::ranges::any_of(low, [](int64_t pad) { return pad < 0; }))
+    x = lax::pad(x, Array::scalar(0, {c.dtype}), uneven);
+  const Array sums = make_op<LibraryConvolution>(c, std::move(planned))
+                         ->bind_one({lax::reshape(lax::transpose(x, channels_last), image),
+                                     lax::transpose(kernel, joined(joined(Axes{0, 1}, space), {2}))});
+  return lax::transpose(lax::reshape(sums, pick(result.shape, channels_last)), inverse_permutation(channels_last));
+}
+
+}  // namespace
+
+Attributes LibraryConvolution::attributes() const {
+  const auto both = [](std::array<int, 2> pair) { return Ints{pair[0], pair[1]}; };
+  const Convolution& c = convolution_;
+  return {{"strides", both(c.strides)}, {"padding", both(c.padding)}, {"dilation", both(c.dilation)}};
+}
+
+DimRule LibraryConvolution::dims(Types in) const {
+  const Convolution& c = convolution_;
+  DimRule rule;
+  for (const ArrayType& type : in) rule.operand(rule.factors(type.shape));
+  return rule.result(rule.factors(Shape{c.batch, c.result[0], c.result[1], c.groups * c.outputs}));
+}
+
+GraphPtr use_library_convolutions(const GraphPtr& graph, Gpu& gpu) {
+  if (gpu.properties().dialect != Dialect::kCuda) return graph;
+  GraphPtr flat = inline_calls(graph);
+  if (std::ranges::none_of(flat->nodes(), is_conv)) return flat;
+  const auto replay = [&](const Arrays& arguments) {
+    Arrays values(flat->value_count()), outputs;
+    for (size_t i = 0; i < arguments.size(); ++i) values[flat->inputs()[i]] = arguments[i];
+    for (const Node& node : flat->nodes()) {
+      const LocationScope line(node.where);
+      Arrays in;
+      for (const ValueId input : node.inputs) in.push_back(values[input]);
+      const Array replaced =
+          is_conv(node) ? by_library(node.op->attributes(), in[0], in[1], flat->type(node.outputs[0]), gpu) : Array();
+      const Arrays results = replaced.is_null() ? evaluate(node, in) : Arrays{replaced};
+      for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
+    }
+    for (const ValueId output : flat->outputs()) outputs.push_back(values[output]);
+    return outputs;
+  };
+  return stage_closed(replay, flat->types(flat->inputs()));
+}
+
+}  // namespace lisse::gpu

@@ -1,0 +1,14 @@
+// What the graph needs before a GPU can schedule it.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace lisse::gpu {
+
+// A pass, in place of form_attention. It writes attention and projections as products, cuts long cumulative operations
+// into pieces that run side by side, and leaves each index check one element to look at.
+GraphPtr prepare_for_gpu(const GraphPtr& graph);
+
+bool is_index_check(const Primitive& op);
+
+}  // namespace lisse::gpu
