@@ -25,8 +25,8 @@
 #include "base/format.h"
 #include "runtime/float_mode.h"
 #include "runtime/machine.h"
-#include "runtime/thread_share.h"
 #include "runtime/openmp_threads.h"
+#include "runtime/thread_share.h"
 
 namespace lisse {
 namespace {
