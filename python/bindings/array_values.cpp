@@ -144,7 +144,7 @@ nb::object to_dlpack(const Array& x, nb::handle stream, nb::handle max_version, 
   const Array value = concrete_value(x, "export by DLPack");
   if (const auto ordinal = cuda_ordinal_of(value);
       ordinal && !device.equal(nb::make_tuple(nb::device::cpu::value, 0))) {
-    return cuda_tensor(value, *ordinal, dlpack_dtype(x.dtype()), to_bool(copy))
+    return cuda_tensor(value, *ordinal, to_dlpack_dtype(x.dtype()), to_bool(copy))
         .attr("__dlpack__")(nb::arg("max_version") = max_version, nb::arg("dl_device") = device);
   }
   const PinnedData pinned(to_bool(copy) ? Array::from_bytes(x.type(), value.data()) : value);
