@@ -65,6 +65,7 @@ def _exported_onnx(file: Path, sizes: dict[str, int]) -> "lisse.export.Exported"
         return OrderedDict(zip((port.name for port in model.outputs), results, strict=True))
 
     def struct(port: "lisse.onnx.Port") -> lisse.ShapeDtypeStruct:
+        assert port.dtype is not None  # only an output may lack one
         return lisse.ShapeDtypeStruct([sizes[n] if isinstance(n, str) else n for n in port.shape or ()], port.dtype)
 
     return lisse.export.export(run)(OrderedDict((port.name, struct(port)) for port in model.inputs))

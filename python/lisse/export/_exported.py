@@ -30,6 +30,9 @@ class Exported:
         in_names, out_names: the path of each, such as "params.weight".
     """
 
+    in_tree: PyTreeDef
+    out_tree: PyTreeDef
+
     def __init__(self, flat: core.Exported, structures: tuple[PyTreeDef, PyTreeDef] | None = None) -> None:
         self._flat, self._has_classes = flat, structures is not None
         self._plans: dict[PyTreeDef, tuple[tuple[int, ...], PyTreeDef]] = {}
