@@ -1,5 +1,6 @@
 """Running programs as several processes: on loopback only, as any user, on any number of cores."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -17,8 +18,9 @@ MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "
 needs_mpi = pytest.mark.skipif(shutil.which("mpirun") is None, reason="needs Open MPI")
 
 
-def run(count, program, *arguments, options=(), **variables):
-    """Runs one of job_programs. One process with no options has no launcher."""
+@contextlib.contextmanager
+def started(count, program, *arguments, options=(), **variables):
+    """Starts one of job_programs. One process with no options has no launcher."""
     command = [sys.executable, str(HERE / "job_programs" / program), *map(str, arguments)]
     if count > 1 or options:
         command = [*MPIRUN, *options, "-n", str(count), *command]
@@ -29,10 +31,15 @@ def run(count, program, *arguments, options=(), **variables):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, env=env, text=True, errors="replace", **pipes) as job:
             try:
-                output, errors = job.communicate(timeout=300)
+                yield job
             finally:
                 job.terminate()  # which mpirun passes on, as it can't a kill
-    return subprocess.CompletedProcess(command, job.returncode, output, errors)
+
+
+def run(*arguments, **settings):
+    with started(*arguments, **settings) as job:
+        output, errors = job.communicate(timeout=300)
+    return subprocess.CompletedProcess(job.args, job.returncode, output, errors)
 
 
 def reports(*arguments, **settings):
