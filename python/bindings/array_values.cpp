@@ -222,10 +222,6 @@ const Registration registration("", [](Scope& m) {
             "(self, *, stream: Any = None, max_version: tuple[int, int] | None = None, "
             "dl_device: tuple[int, int] | None = None, copy: bool | None = None) -> Any",
             "A read-only view for another library, unless a copy is asked for.", to_dlpack);
-  array.def_property("device", "(self) -> None", "None, which stands for the one device, as it does in `device=`.",
-                     [](Ignored) {});
-  array.def("to_device", "(self, device: None, /, *, stream: None = None) -> Array", "The array itself.",
-            [](const Array& x, OnlyNone, OnlyNone) { return x; });
   array.def("__dlpack_device__", "(self) -> tuple[int, int]", "", [](const Array& x) {
     const std::optional<int> ordinal = cuda_ordinal_of(x);
     return nb::make_tuple(ordinal ? nb::device::cuda::value : nb::device::cpu::value, ordinal.value_or(0));

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/symbolic.h"
 #include "bind.h"
+#include "lisse/numpy/creation.h"
 #include "lisse/operators.h"
 #include "lisse/shorthand.h"
 #include "primitives/sizes.h"
@@ -129,6 +130,7 @@ void bind_creation(Scope& m) {
         "(x: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, shape: Shape | None = None) -> Array",
         "An array of x's shape and dtype with fill_value everywhere.",
         [](nb::handle x, const ArrayLike& value, std::optional<DType> dtype, const std::optional<Shape>& shape) {
+          if (const Array* model = as_array(x)) return numpy::full_like(*model, value, dtype, shape);
           const ArrayType type = to_array_type(x);
           return lax::broadcast(cast(value, dtype ? ElementType{*dtype} : type.element()), shape.value_or(type.shape));
         });

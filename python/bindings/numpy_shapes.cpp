@@ -3,6 +3,7 @@
 #include "base/symbolic.h"
 #include "lisse/lax.h"
 #include "numpy_arguments.h"
+#include "place.h"
 #include "primitives/sizes.h"
 #include "sizes.h"
 
@@ -32,67 +33,67 @@ Array converted(nb::handle object, OptionalDType dtype, std::optional<bool> copy
 }
 
 template <auto Make>
-Array of_shape(const Shape& shape, OptionalDType dtype, OnlyNone) {
-  return Make(shape, dtype, {});
+Array of_shape(const Shape& shape, OptionalDType dtype, const Place& place) {
+  return place.made([&] { return Make(shape, dtype, {}); });
 }
 
 template <auto Make>
-Array like(const ArrayLike& x, OptionalDType dtype, const OptionalShape& shape, OnlyNone) {
-  return Make(x, dtype, shape);
+Array like(const ArrayLike& x, OptionalDType dtype, const OptionalShape& shape, const Place& place) {
+  return place.made([&] { return Make(x, dtype, shape); });
 }
 
 void bind_creation(Scope& m) {
-  m.def("array",
-        "(object: Any, dtype: DTypeLike | None = None, *, copy: bool | None = True, order: str | None = 'K', "
-        "ndmin: int = 0, device: None = None) -> Array",
-        "A new array from an array, a number or nested sequences of them.",
-        [](nb::handle object, OptionalDType dtype, std::optional<bool> copy, Ignored, int64_t ndmin, OnlyNone) {
-          Array result = converted(object, dtype, copy == true ? copy : std::nullopt);
-          while (result.ndim() < ndmin) result = expand_dims(result, 0);
-          return result;
-        });
+  m.def(
+      "array",
+      "(object: Any, dtype: DTypeLike | None = None, *, copy: bool | None = True, order: str | None = 'K', "
+      "ndmin: int = 0, device: Any = None) -> Array",
+      "A new array from an array, a number or nested sequences of them.",
+      [](nb::handle object, OptionalDType dtype, std::optional<bool> copy, Ignored, int64_t ndmin, const Place& place) {
+        Array result = converted(object, dtype, copy == true ? copy : std::nullopt);
+        while (result.ndim() < ndmin) result = expand_dims(result, 0);
+        return place.moved(result);
+      });
   m.def("asarray",
         "(a: Any, dtype: DTypeLike | None = None, order: str | None = None, *, copy: bool | None = None, "
-        "device: None = None) -> Array",
+        "device: Any = None) -> Array",
         "As `array`, but an Array that needs no conversion is returned as it is.",
-        [](nb::handle object, OptionalDType dtype, Ignored, std::optional<bool> copy, OnlyNone) {
-          return converted(object, dtype, copy);
+        [](nb::handle object, OptionalDType dtype, Ignored, std::optional<bool> copy, const Place& place) {
+          return place.moved(converted(object, dtype, copy));
         });
-  m.def("astype", "(x: ArrayLike, dtype: DTypeLike | None, /, *, copy: bool = False, device: None = None) -> Array",
-        "The elements converted to another dtype.", [](nb::handle x, OptionalDType dtype, bool copy, OnlyNone) {
-          return converted(x, dtype.value_or(default_float()), copy ? std::optional(true) : std::nullopt);
+  m.def("astype", "(x: ArrayLike, dtype: DTypeLike | None, /, *, copy: bool = False, device: Any = None) -> Array",
+        "The elements converted to another dtype.",
+        [](nb::handle x, OptionalDType dtype, bool copy, const Place& place) {
+          return place.moved(converted(x, dtype.value_or(default_float()), copy ? std::optional(true) : std::nullopt));
         });
   m.def("copy", "(a: ArrayLike, order: str | None = None) -> Array",
         "An equal array that outlives the donation of this one.", [](const Array& x, Ignored) { return copy_of(x); });
 
-  constexpr const char* kOfShape = "(shape: Shape, dtype: DTypeLike | None = None, *, device: None = None) -> Array";
+  constexpr const char* kOfShape = "(shape: Shape, dtype: DTypeLike | None = None, *, device: Any = None) -> Array";
   m.def("zeros", kOfShape, "An array of zeros.", of_shape<zeros>);
   m.def("ones", kOfShape, "An array of ones.", of_shape<ones>);
   m.def("empty", kOfShape, "An array of zeros: no memory is left unset.", of_shape<numpy::empty>);
-  m.def("full",
-        "(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None = None, *, device: None = None) -> Array",
+  m.def("full", "(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None = None, *, device: Any = None) -> Array",
         "An array that holds `fill_value` everywhere.",
-        [](const Shape& shape, const ArrayLike& value, OptionalDType dtype, OnlyNone) {
-          return full(shape, value, dtype);
+        [](const Shape& shape, const ArrayLike& value, OptionalDType dtype, const Place& place) {
+          return place.made([&] { return full(shape, value, dtype); });
         });
   constexpr const char* kLike =
-      "(a: ArrayLike, dtype: DTypeLike | None = None, shape: Shape | None = None, *, device: None = None) -> Array";
+      "(a: ArrayLike, dtype: DTypeLike | None = None, shape: Shape | None = None, *, device: Any = None) -> Array";
   m.def("zeros_like", kLike, "Zeros, with the shape and dtype of `a`.", like<zeros_like>);
   m.def("ones_like", kLike, "Ones, with the shape and dtype of `a`.", like<ones_like>);
   m.def("empty_like", kLike, "Zeros, with the shape and dtype of `a`.", like<empty_like>);
   m.def("full_like",
         "(a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, shape: Shape | None = None, *, "
-        "device: None = None) -> Array",
+        "device: Any = None) -> Array",
         "`fill_value`, with the shape and dtype of `a`.",
-        [](const ArrayLike& x, const ArrayLike& value, OptionalDType dtype, const OptionalShape& shape, OnlyNone) {
-          return full_like(x, value, dtype, shape);
-        });
+        [](const ArrayLike& x, const ArrayLike& value, OptionalDType dtype, const OptionalShape& shape,
+           const Place& place) { return place.made([&] { return full_like(x, value, dtype, shape); }); });
   m.def("eye",
-        "(N: int, M: int | None = None, k: ArrayLike = 0, dtype: DTypeLike | None = None, *, device: None = None) -> "
+        "(N: int, M: int | None = None, k: ArrayLike = 0, dtype: DTypeLike | None = None, *, device: Any = None) -> "
         "Array",
         "A matrix with ones on diagonal k.",
-        [](Size rows, std::optional<Size> columns, const ArrayLike& k, OptionalDType dtype, OnlyNone) {
-          return eye(rows, columns, k, dtype);
+        [](Size rows, std::optional<Size> columns, const ArrayLike& k, OptionalDType dtype, const Place& place) {
+          return place.made([&] { return eye(rows, columns, k, dtype); });
         });
   m.def("identity", "(n: int, dtype: DTypeLike | None = None) -> Array", "The identity matrix.",
         [](Size size, OptionalDType dtype) { return identity(size, dtype); });
@@ -110,14 +111,14 @@ void bind_creation(Scope& m) {
 }
 
 nb::object linspace_and_step(const ArrayLike& start, const ArrayLike& stop, int64_t num, bool endpoint, bool retstep,
-                             OptionalDType dtype, int64_t axis, OnlyNone) {
-  nb::object values = wrap(linspace(start, stop, num, {endpoint, dtype, axis}));
+                             OptionalDType dtype, int64_t axis, const Place& place) {
+  nb::object values = wrap(place.moved(linspace(start, stop, num, {endpoint, dtype, axis})));
   if (!retstep) return values;
   const int64_t steps = endpoint ? num - 1 : num;
   return nb::make_tuple(values, wrap((stop - start) / (steps > 0 ? static_cast<double>(steps) : NAN)));
 }
 
-Array range_of(nb::handle start, nb::handle stop, const std::optional<Scalar>& step, OptionalDType dtype, OnlyNone) {
+Array range_of(nb::handle start, nb::handle stop, const std::optional<Scalar>& step, OptionalDType dtype) {
   const nb::int_ zero(0);
   if (stop.is_none()) stop = std::exchange(start, zero);
   if (as_symbolic(start) == nullptr && as_symbolic(stop) == nullptr)
@@ -134,11 +135,13 @@ Array range_of(nb::handle start, nb::handle stop, const std::optional<Scalar>& s
 void bind_ranges(Scope& m) {
   m.def("arange",
         "(start: ArrayLike, stop: ArrayLike | None = None, step: ArrayLike | None = None, "
-        "dtype: DTypeLike | None = None, *, device: None = None) -> Array",
-        "Values `step` apart, from `start` up to but not including `stop`. One argument is the stop.", range_of);
+        "dtype: DTypeLike | None = None, *, device: Any = None) -> Array",
+        "Values `step` apart, from `start` up to but not including `stop`. One argument is the stop.",
+        [](nb::handle start, nb::handle stop, const std::optional<Scalar>& step, OptionalDType dtype,
+           const Place& place) { return place.moved(range_of(start, stop, step, dtype)); });
   m.def("linspace",
         "(start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, retstep: bool = False, "
-        "dtype: DTypeLike | None = None, axis: int = 0, *, device: None = None) -> Any",
+        "dtype: DTypeLike | None = None, axis: int = 0, *, device: Any = None) -> Any",
         "`num` evenly spaced values; with `retstep`, their spacing too.", linspace_and_step);
   m.def("logspace",
         "(start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, base: ArrayLike = 10.0, "

@@ -3,8 +3,11 @@
 
 #include "flat.h"
 #include "ir/trace.h"
+#include "jit/fused.h"
 #include "lisse/collectives.h"
 #include "lisse/shard_map.h"
+#include "place.h"
+#include "transforms/manual_axes.h"
 
 namespace lisse::python {
 
@@ -29,10 +32,15 @@ using Names = std::vector<std::string>;
 
 nb::object front(const char* name) { return nb::module_::import_("lisse._sharding.arrays").attr(name); }
 
+// Null if it has no value yet.
+Array stored_value(Array x) {
+  while (x.is_tracer()) x = x.state()->trace()->value_in_parent(x);
+  return x;
+}
+
 // Code that looks for the attribute on a traced array expects to be told that it has none.
 nb::object of_stored(const Array& x, const char* name) {
-  Array value = x;
-  while (value.is_tracer()) value = value.state()->trace()->value_in_parent(value);
+  const Array value = stored_value(x);
   if (value.is_null()) throw nb::attribute_error("a traced array has no sharding yet: the compiler chooses it later");
   return front(name)(wrap(value));
 }
@@ -109,6 +117,10 @@ void define_shardings(Scope& m) {
                      [](const Array& x) { return nb::getattr(of_stored(x, "sharding_of"), "is_fully_replicated"); });
   array.def_property("is_fully_addressable", "(self) -> bool", "Whether all its devices are this process's.",
                      [](const Array& x) { return nb::getattr(of_stored(x, "sharding_of"), "is_fully_addressable"); });
+  array.def_property("device", "(self) -> Any", "Its one device, or else its sharding; or None, while it is traced.",
+                     [](const Array& x) { return stored_value(x).is_null() ? nb::none() : of_stored(x, "place_of"); });
+  array.def("to_device", "(self, device: Any, /, *, stream: None = None) -> Array", "As `device_put`.",
+            [](const Array& x, const Place& place, OnlyNone) { return place.moved(x); });
   array.def("devices", "(self) -> set[Any]", "The devices that hold the array.",
             [](const Array& x) { return nb::getattr(of_stored(x, "sharding_of"), "device_set"); });
   array.def("addressable_data", "(self, index: int) -> Array", "The data of one of the addressable shards.",
@@ -133,8 +145,25 @@ const Registration registration("sharding", [](Scope& m) {
         "One slice from each.", lax::all_to_all);
   m.def("ppermute", "(x: ArrayLike, axis_name: str, pairs: Iterable[tuple[int, int]]) -> Array", "Another's x.",
         lax::ppermute);
+  m.def("all_gather_invariant", "(x: ArrayLike, axis_name: str, axis: int, tiled: bool) -> Array",
+        "The x of every example, known not to vary.", all_gather_invariant);
   m.def("pvary", "(x: ArrayLike, axis_name: str) -> Array", "x, counted as varying.", lax::pvary);
 });
 
 }  // namespace
+
+Place Caster<Place>::load(nb::handle object) {
+  if (object.is_none()) return {};
+  return {nb::cast<Sharding>(front("to_handle")(object))};
+}
+
+Array Place::moved(const Array& x) const {
+  return sharding ? with_sharding_constraint(ArrayLike(x, nullptr), *sharding) : x;
+}
+
+Array Place::made(const std::function<Array()>& make) const {
+  if (!sharding || sharding->mesh().size() == 1) return moved(make());
+  return fused({}, [&](const Arrays& /*arguments*/) { return moved(make()); });
+}
+
 }  // namespace lisse::python

@@ -114,6 +114,7 @@ from lisse._sharding.arrays import (
     make_array_from_callback,
     make_array_from_process_local_data,
     make_array_from_single_device_arrays,
+    reshard,
 )
 from lisse._sharding.manual import pmap, shard_map
 from lisse._sharding.mesh import (
@@ -264,6 +265,7 @@ __all__ = [
     "pure_callback",
     "random",
     "remat",
+    "reshard",
     "save",
     "scipy",
     "select",

@@ -4,11 +4,17 @@
 #include <cmath>
 
 #include "base/symbolic.h"
+#include "ir/sharded.h"
+#include "ir/trace.h"
+#include "jit/fused.h"
 #include "lisse/indexing.h"
 #include "lisse/numpy/elementwise.h"
 #include "lisse/numpy/shapes.h"
 #include "numpy/common.h"
+#include "primitives/placement.h"
 #include "primitives/sizes.h"
+#include "runtime/shards.h"
+#include "transforms/manual_axes.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -185,7 +191,14 @@ Array empty_like(const ArrayLike& x, OptionalDType dtype, const std::optional<Sh
 
 Array full_like(const ArrayLike& x, const ArrayLike& fill_value, OptionalDType dtype,
                 const std::optional<Shape>& shape) {
-  return filled_with(shape ? *shape : x.shape(), fill_value, named_or_own(dtype, x), "full_like");
+  const auto fill = [&](const ArrayLike& value) {
+    return filled_with(shape ? *shape : x.shape(), value, named_or_own(dtype, x), "full_like");
+  };
+  const Shards* shards = &current_trace() == &eager_trace() ? shards_of(x) : nullptr;
+  if (shards == nullptr || (shape && *shape != x.shape())) return varying_like(fill(fill_value), x);
+  // As one program, so that each device makes only its own part.
+  return fused({filled(fill_value.shape(), fill_value, named_or_own(dtype, x))},
+               [&](const Arrays& in) { return constrain(fill(in[0]), shards->sharding()); });
 }
 
 Array arange(const Scalar& stop, OptionalDType dtype, Caller) { return arange(0, stop, 1, dtype); }

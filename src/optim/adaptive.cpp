@@ -122,7 +122,7 @@ Optimizer scale_by_belief(const ScaleByBeliefOptions& options) {
 
 Optimizer scale_by_yogi(const ScaleByYogiOptions& options) {
   const ArrayLike& initial = options.initial_accumulator_value;
-  const Field first{"mu", [initial](const Array& param) { return full(param.shape(), initial, moment_dtype(param)); }};
+  const Field first{"mu", [initial](const Array& param) { return full_like(param, initial, moment_dtype(param)); }};
   const std::vector<Field> fields{{"count"}, first, magnitude("nu", initial)};
   return leafwise({"scale_by_yogi", "ScaleByAdamState", fields}, [o = options](Leaf& x) {
     const Array squared = abs_sq(x.gradient);

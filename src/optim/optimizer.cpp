@@ -121,12 +121,11 @@ Optimizer leafwise(Leafwise spec, std::function<Array(Leaf&)> rule) {
 }
 
 Field moment(const char* name, OptionalDType dtype) {
-  return {name, [dtype](const Array& param) { return zeros(param.shape(), dtype.value_or(moment_dtype(param))); }};
+  return {name, [dtype](const Array& param) { return zeros_like(param, dtype.value_or(moment_dtype(param))); }};
 }
 
 Field magnitude(const char* name, const ArrayLike& initial) {
-  return {name,
-          [initial](const Array& param) { return full(param.shape(), initial, real_dtype(moment_dtype(param))); }};
+  return {name, [initial](const Array& param) { return full_like(param, initial, real_dtype(moment_dtype(param))); }};
 }
 
 ArrayLike one_minus(const ArrayLike& x) { return x.number() ? ArrayLike(1 - x.number()->real()) : ArrayLike(1 - x); }

@@ -228,9 +228,27 @@ Array merged_with_next(const Array& x, int64_t position) {
   return lax::reshape(x, shape);
 }
 
+Array gathered(const Array& x, const std::string& axis, lax::GatherOptions options, bool varies) {
+  const Dim size = lax::axis_size(axis);
+  ArrayType result = x.type();
+  if (!options.tiled) result.shape.push_back(size);
+  const int64_t position = normalize_axis(options.axis, result, "all_gather");
+  Array stacked = make_op<AllGather>(axis, size, position)->bind_one({x});
+  if (const std::optional<Mesh> mesh = mesh_of(axis)) {
+    PartitionSpec whole(stacked.ndim(), kUnconstrained);
+    whole[position] = kWhole;
+    stacked = varies ? lax::pvary(stacked, axis) : constrain(stacked, {*mesh, std::move(whole)});
+  }
+  return options.tiled ? merged_with_next(stacked, position) : stacked;
+}
+
 Array summable(const ArrayLike& x) { return x.dtype() == bool_ ? lax::convert_element_type(x, int32) : Array(x); }
 
 }  // namespace
+
+Array all_gather_invariant(const ArrayLike& x, const std::string& axis_name, int64_t axis, bool tiled) {
+  return gathered(x, axis_name, {axis, tiled}, /*varies=*/false);
+}
 
 namespace lax {
 
@@ -249,12 +267,7 @@ Array pmax(const ArrayLike& x, const std::string& axis_name) { return all_reduce
 Array pmin(const ArrayLike& x, const std::string& axis_name) { return all_reduce(x, axis_name, ScalarOp::kMin); }
 
 Array all_gather(const ArrayLike& x, const std::string& axis_name, GatherOptions options) {
-  const Dim size = axis_size(axis_name);
-  ArrayType result = x.type();
-  if (!options.tiled) result.shape.push_back(size);
-  const int64_t position = normalize_axis(options.axis, result, "all_gather");
-  const Array stacked = on_own_devices(make_op<AllGather>(axis_name, size, position)->bind_one({x}), axis_name);
-  return options.tiled ? merged_with_next(stacked, position) : stacked;
+  return gathered(x, axis_name, options, /*varies=*/true);
 }
 
 Array psum_scatter(const ArrayLike& x, const std::string& axis_name, GatherOptions options) {

@@ -12,6 +12,7 @@
 #include "base/user_code.h"
 #include "ir/concrete.h"
 #include "ir/substitution.h"
+#include "lisse/collectives.h"
 #include "lisse/error.h"
 #include "primitives/rules.h"
 #include "transforms/batch.h"
@@ -107,12 +108,19 @@ class CustomDerivative final : public InlinedPrimitive {
     return run_transposed(*body_, known, cotangents);
   }
 
-  // The rule may vary over the batch where the function doesn't, so every result is mapped.
+  // The rule may vary over the batch where the function doesn't, so every result is mapped. But in shard_map a
+  // derivative varies only where its value does.
   std::optional<Batched> batch(Inputs in, const Mask& mapped, Dim size) const override {
     const Mask all(body_->outputs().size(), true);
     const Op op = make_op<CustomDerivative>(function_, batch_graph(*body_, mapped, size, all)->graph, closed_,
                                             batched_jvp(rule_, mapped, size));
-    return Batched{op->bind(in), all};
+    Batched out{op->bind(in), all};
+    if (!is_checked_axis(axis_of_rule())) return out;
+    out.mapped = batch_graph(*body_, mapped, size)->mapped_outputs;
+    for (size_t i = 0; i < out.values.size(); ++i) {
+      if (!out.mapped[i]) out.values[i] = first_slice(out.values[i]);
+    }
+    return out;
   }
 
  private:
@@ -303,21 +311,36 @@ Duals tangents_by_backward_pass(const flat::VjpRule& rule, const flat::CustomOpt
 }
 
 // The rule of a function that is called inside shard_map, whose backward pass may run after that has returned. The
-// arguments and results join the residuals, only to show which of them vary.
+// arguments and results join the residuals, only to show which of them vary. The last argument is the device's
+// position, which the user's rule doesn't see.
 flat::VjpRule within_mesh_context(flat::VjpRule rule) {
   return [rule = std::move(rule), context = mesh_context()](const Arrays& primals, const Mask& nonzero) {
     const MeshScope forward_scope(context);
-    flat::ForwardPass pass = rule(primals, nonzero);
+    flat::ForwardPass pass = rule({primals.begin(), primals.end() - 1}, {nonzero.begin(), nonzero.end() - 1});
     pass.backward = [context, backward = std::move(pass.backward), count = pass.residuals.size(),
                      arguments = primals.size()](const Arrays& residuals, const Arrays& cotangents) {
       const MeshScope scope(context);
       const Inputs own = Inputs(residuals).first(count), witnesses = Inputs(residuals).from(count);
       Arrays totals = backward(own.to_vector(), terms_as_totals(cotangents, witnesses.from(arguments)));
+      totals.emplace_back();
       return totals.size() == arguments ? totals_as_terms(std::move(totals), witnesses) : totals;
     };
     pass.residuals = concatenated(concatenated(std::move(pass.residuals), primals), pass.outputs);
     return pass;
   };
+}
+
+Arrays apply_vjp(const flat::Function& f, const flat::VjpRule& rule, const Arrays& arguments,
+                 const flat::CustomOptions& options) {
+  const auto as_jvp = [rule, options](Inputs primals, Inputs tangents, Inputs closed) {
+    return tangents_by_backward_pass(rule, options, primals, tangents, closed);
+  };
+  const auto all_rule_code = [&](const Arrays& primals) {
+    const flat::ForwardPass pass = rule(primals, Mask(primals.size(), true));
+    const Arrays cotangents = pass.backward(pass.residuals, pass.outputs);
+    return concatenated(concatenated(pass.outputs, pass.residuals), selected(cotangents, non_null(cotangents)));
+  };
+  return apply({f, as_jvp, all_rule_code, options}, arguments);
 }
 
 }  // namespace
@@ -336,16 +359,15 @@ Arrays flat::custom_jvp(const Function& f, JvpRule rule, const Arrays& arguments
 }
 
 Arrays flat::custom_vjp(const Function& f, VjpRule rule, const Arrays& arguments, const CustomOptions& options) {
-  if (!mesh_context().manual_axes.empty()) rule = within_mesh_context(std::move(rule));
-  const auto as_jvp = [rule, options](Inputs primals, Inputs tangents, Inputs closed) {
-    return tangents_by_backward_pass(rule, options, primals, tangents, closed);
-  };
-  const auto all_rule_code = [&](const Arrays& primals) {
-    const ForwardPass pass = rule(primals, Mask(primals.size(), true));
-    const Arrays cotangents = pass.backward(pass.residuals, pass.outputs);
-    return concatenated(concatenated(pass.outputs, pass.residuals), selected(cotangents, non_null(cotangents)));
-  };
-  return apply({f, as_jvp, all_rule_code, options}, arguments);
+  if (mesh_context().manual_axes.empty() || std::ranges::none_of(arguments, &Array::is_tracer)) {
+    return apply_vjp(f, rule, arguments, options);
+  }
+  // The backward pass may hold a collective where the function has none. An argument that varies makes shard_map map
+  // it.
+  Array position = Array::scalar(0, {int32});
+  for (const ManualAxis& axis : mesh_context().manual_axes) position = position + lax::axis_index(axis.name);
+  const auto of_own = [&](const Arrays& in) { return f({in.begin(), in.end() - 1}); };
+  return apply_vjp(of_own, within_mesh_context(std::move(rule)), concatenated(arguments, Arrays{position}), options);
 }
 
 }  // namespace lisse

@@ -10,6 +10,15 @@ namespace lisse {
 
 // x with its leading axis split over the mesh axis. The compiler chooses the rest.
 Array split_leading(const Array& x, Mesh mesh, const std::string& axis);
+// The first device's example, for all of them. Its cotangent is shared out equally.
+Array first_slice(const Array& x);
+
+// Whether an enclosing shard_map maps the axis, and tells values that vary along it from those that don't.
+bool is_checked_axis(const std::string& axis);
+// x, counted as varying wherever `model` does.
+Array varying_like(Array x, const Array& model);
+// lax::all_gather, with a result that is known not to vary.
+Array all_gather_invariant(const ArrayLike& x, const std::string& axis_name, int64_t axis, bool tiled);
 
 // A value that doesn't vary along a manual axis is one value, of which every device has a copy. Reverse mode runs on
 // each device, where the cotangent of such a value is only that device's term of a sum. These two linear maps convert

@@ -9,10 +9,10 @@
 #include "base/layout.h"
 #include "base/mesh_context.h"
 #include "ir/trace.h"
-#include "primitives/indexing.h"
 #include "primitives/placement.h"
 #include "primitives/rules.h"
 #include "transforms/batch.h"
+#include "transforms/manual_axes.h"
 
 namespace lisse {
 namespace {
@@ -20,9 +20,6 @@ namespace {
 using Names = std::vector<std::string>;
 
 bool contains(const Names& names, const std::string& name) { return std::count(names.begin(), names.end(), name) > 0; }
-
-// As a lookup, which sends just that slice.
-Array first_slice(const Array& x) { return lax::squeeze(gather(x, {Array::scalar(0, {int32})}, {{0}, {1}}), {0}); }
 
 // An array is mapped in its blocked form: first an axis for each mapped mesh axis that cuts it, then those of a shard.
 class Mapper {

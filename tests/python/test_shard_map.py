@@ -12,6 +12,8 @@ LINE = lisse.make_mesh((4,), ("i",))
 GRID = lisse.make_mesh((2, 3), ("i", "j"))
 X = np.arange(16 * 12, dtype=np.float32).reshape(16, 12) % 17 - 8
 BLOCKS = np.split(X, 4)
+GROUPS = [[0, 3], [2, 1]]
+PAIRS = [np.stack([BLOCKS[i] for i in GROUPS[group]]) for group in (0, 1, 1, 0)]  # each device's group
 
 
 def on_line(f, in_specs=P("i"), out_specs=P("i"), **options):  # noqa: B008
@@ -41,6 +43,12 @@ COLLECTIVES = {
         [0 * BLOCKS[0], *map(BLOCKS.__getitem__, (2, 0, 3))],
     ),
     "pshuffle": (lambda x: lax.pshuffle(x, "i", [1, 2, 3, 0]), [*BLOCKS[1:], BLOCKS[0]]),
+    "all_gather_invariant": (lambda x: lax.all_gather(x, "i", tiled=True, to="invarying"), [X] * 4),
+    "psum_in_groups": (lambda x: lax.psum(x, "i", axis_index_groups=GROUPS), [pair.sum(0) for pair in PAIRS]),
+    "all_to_all_in_groups": (
+        lambda x: lax.all_to_all(x, "i", 1, 0, axis_index_groups=GROUPS, tiled=True),
+        [np.vstack(np.split(pair, 2, 2)[place]) for pair, place in zip(PAIRS, (0, 1, 0, 1), strict=True)],
+    ),
     "axis_index": (lambda x: x * lax.axis_index("i") + lax.axis_size("i"), [b * i + 4 for i, b in enumerate(BLOCKS)]),
 }
 
@@ -113,6 +121,28 @@ def test_a_custom_backward_pass_sees_totals(combine):
         close(lisse.grad(wrap(on_line(loss, specs, P())))(W, X), wanted)
 
 
+@pytest.mark.parametrize("zeros_like", [jnp.zeros_like, lisse.jit(jnp.zeros_like), lambda x: lax.full_like(x, 0)])
+def test_zeros_vary_like_their_model(zeros_like):
+    slope = on_line(lambda x: lisse.grad(lambda shift: jnp.sin(x + shift).sum())(zeros_like(x)))
+    close(slope(X), np.cos(X))
+
+
+def test_a_custom_derivative_varies_only_where_its_value_does():
+    total = lisse.custom_vjp(lambda x: lax.psum(x, "i"))
+    total.defvjp(lambda x: (total(x), None), lambda _, g: (3 * lax.pvary(g, "i"),))
+    loss = on_line(lambda x: jnp.sin(total(x)).sum(), out_specs=P())
+    close(loss(X), np.sin(sum(BLOCKS)).sum())
+    close(lisse.jit(lisse.grad(loss))(X), np.tile(3 * np.cos(sum(BLOCKS)), (4, 1)))
+
+
+@pytest.mark.parametrize("checked", [True, False])
+def test_a_backward_pass_may_communicate_though_its_function_does_not(checked):
+    synced = lisse.custom_vjp(lambda w: w)
+    synced.defvjp(lambda w: (w, None), lambda _, g: (2 * lax.pmean(g, "i"),))
+    loss = on_line(lambda w, x: lax.psum(local_loss(synced(w), x), "i"), (P(), P("i")), P(), check_vma=checked)
+    close(lisse.grad(loss)(W, X), 2 * lisse.grad(local_loss)(W, X))
+
+
 def test_second_derivatives_inside():
     def curvature(loss):
         return lambda w, x: lisse.grad(lambda w: jnp.sum(lisse.grad(loss)(w, x) ** 2))(w)
@@ -143,6 +173,9 @@ def test_several_axes_on_one_array_axis():
     close(over(lambda x: lax.all_to_all(x, both, 1, 0, tiled=True), P(both), P(None, both)), x)
     close(over(lambda x: lax.all_to_all(x, both, 0, -1, tiled=True), P(None, both), P(both)), x)
     close(over(lambda x: lax.psum_scatter(x, both, tiled=True), P(), P(both)), 6 * x)
+    ring = [(i, (i + 1) % 6) for i in range(6)]
+    close(over(lambda x: lax.ppermute(x, ("i", "j"), ring), P(("i", "j")), P(("i", "j"))), np.roll(x, 1, 0))
+    close(over(lambda x: lax.all_gather(x, both, tiled=True, to="invarying"), P(both), P()), x)
 
 
 def test_some_axes_by_hand_and_nesting():
@@ -171,8 +204,10 @@ def test_a_callback_sees_each_shard_once():
     np.testing.assert_array_equal(seen, BLOCKS)
 
 
-def test_unchecked_result_is_the_first_devices():
-    close(on_line(lambda x: x, out_specs=P(), check_vma=False)(X), BLOCKS[0])
+def test_unchecked_result_is_the_first_devices_and_all_share_its_gradient():
+    first = on_line(lambda x: x, out_specs=P(), check_vma=False)
+    close(first(X), BLOCKS[0])
+    close(lisse.grad(lambda x: first(x).sum())(X), np.full(X.shape, 1 / 4))
 
 
 def test_pmap():
@@ -195,6 +230,7 @@ def test_pmap():
         (lambda: on_line(lambda x: lax.ppermute(x, "i", [(0, 1), (2, 1)]))(X), "cannot send from 2 to 1"),
         (lambda: on_line(lambda x: lax.all_to_all(x, "i", 1, 0))(X), "to have size 4"),
         (lambda: on_line(lambda x: lax.psum_scatter(x[:3], "i", tiled=True))(X), "a multiple of 4"),
+        (lambda: on_line(lambda x: lax.psum(x, "i", axis_index_groups=[[0], [1, 2, 3]]))(X), "equal parts of 0 to 3"),
         (lambda: lisse.shard_map(lambda x: x, in_specs=P(), out_specs=P())(X), "needs a mesh"),
     ],
 )

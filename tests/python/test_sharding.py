@@ -75,6 +75,38 @@ def test_eager_operations_and_gradients_keep_the_sharding():
     assert_holds(x + put(X, "a", "b", mesh=GRID), 2 * X)
 
 
+def test_new_arrays_take_a_sharding_from_a_model_or_a_device():
+    x = put(X, "d")
+    assert_holds(jnp.zeros_like(x), 0 * X, x.sharding)
+    assert_holds(jnp.full_like(x, 3, int), np.full(X.shape, 3), x.sharding)
+    assert_holds(jnp.ones(X.shape, device=x.device), np.ones(X.shape), x.sharding)
+    assert_holds(jnp.asarray(X, device=x.sharding), X, x.sharding)
+    assert_holds(lisse.jit(lambda: jnp.arange(8, device=x.sharding))(), np.arange(8), x.sharding)
+    assert jnp.ones_like(x, shape=3).device == lisse.devices()[0]
+    assert x.to_device(lisse.devices()[2]).device == lisse.devices()[2]
+    adam = lisse.optim.adam(0.1).init(x.astype("bfloat16"))[0]
+    assert adam.mu.sharding == adam.nu.sharding == x.sharding
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda np, x: np.concatenate([x, -x]),
+        lambda np, x: np.roll(x, 1, 0),
+        lambda np, x: np.cumsum(x, 0)[::-2],
+        lambda np, x: np.pad(x, 2),
+    ],
+)
+def test_what_follows_a_fallback_is_split_again(f):
+    x = put(X, "d")
+    assert_holds(lisse.jit(lambda x: 2 * f(jnp, x))(x), 2 * f(np, X), x.sharding)
+
+
+def test_attention_keeps_a_split_sequence():
+    x = put(X.reshape(1, 8, 3, 4) / 96, None, "d")
+    assert lisse.jit(lisse.nn.dot_product_attention)(x, x, x).sharding == x.sharding
+
+
 def test_one_jitted_function_serves_every_sharding():
     f = lisse.jit(lambda x: x @ x.T)
     for x in (X, put(X, "d"), put(X, None, "d"), X, put(X, "a", "b", mesh=GRID)):

@@ -27,6 +27,11 @@ def sharding_of(x: Array) -> Sharding:
     return from_handle(core.sharding_of(x))
 
 
+def place_of(x: Array) -> Device | Sharding:
+    sharding = sharding_of(x)
+    return sharding if sharding.num_devices > 1 else sharding.device_set.pop()
+
+
 def addressable_shards(x: Array) -> list[Shard]:
     return [
         Shard(Device(device), index_of(start, data.shape, x.shape), replica_id, data)
@@ -74,6 +79,11 @@ def with_sharding_constraint(x: PyTree, shardings: PyTree) -> PyTree:
     Under `jit`, the compiler lays out what comes before and after to suit. The gradient gets the same sharding.
     """
     return _constrained(x, shardings, "the shardings of with_sharding_constraint")
+
+
+def reshard(xs: PyTree, out_shardings: PyTree) -> PyTree:
+    """`with_sharding_constraint`, under the name that JAX gives it for explicit axes."""
+    return _constrained(xs, out_shardings, "the shardings of reshard")
 
 
 def filter_shard(x: PyTree, device_or_shardings: PyTree) -> PyTree:

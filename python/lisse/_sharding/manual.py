@@ -11,6 +11,7 @@ from lisse._sharding.arrays import for_each_leaf
 from lisse._sharding.mesh import (
     AbstractMesh,
     Device,
+    default_backend,
     handle_of,
     local_devices,
     make_mesh,
@@ -91,6 +92,8 @@ def pmap(
     out_axes: PyTree = 0,
     static_broadcasted_argnums: int | Sequence[int] = (),
     devices: Sequence[Device] | None = None,
+    backend: str | None = None,
+    axis_size: int | None = None,
     donate_argnums: int | Sequence[int] = (),
 ) -> Callable[..., Any]:
     """`jit(vmap(fun, ...))`, with each example on a device of its own.
@@ -99,6 +102,8 @@ def pmap(
     """
     require_callable(fun, "pmap")
     name, static = axis_label(axis_name) or "<pmap>", integers(static_broadcasted_argnums, "static_broadcasted_argnums")
+    if devices is None and backend not in (None, default_backend()):
+        devices = local_devices(backend=backend)
     processes = process_count() if devices is None else len({device.process_index for device in devices})
 
     def sharding_for(size: int, axis: int) -> core.Sharding:
@@ -120,7 +125,7 @@ def pmap(
             return fun(*_with_static(given, args, static), **keywords)
 
         traced, keywords = _along(traced, axes, spread), _along(kwargs, 0, spread)
-        return _along(vmap(of_traced, axes, out_axes, axis_name)(*traced, **keywords), out_axes, spread)
+        return _along(vmap(of_traced, axes, out_axes, axis_name, axis_size)(*traced, **keywords), out_axes, spread)
 
     compiled = jit(named_after(fun, mapped), static_argnums=static, donate_argnums=donate_argnums)
 

@@ -157,6 +157,11 @@ class AbstractMesh:
         return OrderedDict(zip(self.axis_names, self.axis_sizes, strict=True))
 
     @property
+    def shape_tuple(self) -> tuple[tuple[str, int], ...]:
+        """The items of `shape`."""
+        return tuple(self.shape.items())
+
+    @property
     def size(self) -> int:
         """The number of places in the grid."""
         return prod(self.axis_sizes)
@@ -208,6 +213,11 @@ class Mesh(AbstractMesh):
     def device_ids(self) -> np.ndarray:
         """The grid, as numbers."""
         return np.array(self._ids).reshape(self.axis_sizes)
+
+    @property
+    def local_devices(self) -> list[Device]:
+        """Those that are this process's."""
+        return [device for device in self.devices.flat if device.process_index == process_index()]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mesh, (self.devices, self.axis_names)

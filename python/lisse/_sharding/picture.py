@@ -23,8 +23,9 @@ def visualize_sharding(shape: Sequence[int], sharding: Sharding, **style: object
         *_, row, column = (0, *(part.start or 0 for part in index))
         holders.setdefault((row, column), []).append(device.id)
     rows, columns = (sorted(set(starts)) for starts in zip(*holders, strict=True))
+    kind = next(iter(sharding.device_set)).platform.upper() + " "
     labels = {
-        place: textwrap.wrap("CPU " + ", ".join(map(str, sorted(ids))), _WIDEST_CELL) for place, ids in holders.items()
+        place: textwrap.wrap(kind + ", ".join(map(str, sorted(ids))), _WIDEST_CELL) for place, ids in holders.items()
     }
     width = 2 + max(len(line) for label in labels.values() for line in label)
     height = max(map(len, labels.values()))

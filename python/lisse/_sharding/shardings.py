@@ -58,8 +58,19 @@ class PartitionSpec:
     def __getitem__(self, index: int | slice) -> Any:
         return self._partitions[index]
 
+    def index(self, entry: Any) -> int:
+        """The array axis that has this entry."""
+        return self._partitions.index(self._normalized(entry))
+
+    def count(self, entry: Any) -> int:
+        """How many entries equal this one."""
+        return self._partitions.count(self._normalized(entry))
+
     def __add__(self, other: Sequence[Any]) -> "PartitionSpec":
         return PartitionSpec(*self, *other)
+
+    def __radd__(self, other: Sequence[Any]) -> "PartitionSpec":
+        return PartitionSpec(*other, *self)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, tuple):
@@ -147,6 +158,10 @@ class NamedSharding(Sharding):
             _core.fail("DTypeError", f"NamedSharding needs a PartitionSpec, but got {spec!r:.80}")
         self.mesh, self.spec = mesh, spec
         self._handle = core.sharding(handle_of(mesh), spec._splits())
+
+    def update(self, *, mesh: AbstractMesh | None = None, spec: PartitionSpec | None = None) -> "NamedSharding":
+        """A copy with another mesh or spec."""
+        return NamedSharding(self.mesh if mesh is None else mesh, self.spec if spec is None else spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NamedSharding, (self.mesh, self.spec)

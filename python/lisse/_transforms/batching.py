@@ -51,6 +51,7 @@ def vmap(
     out_axes: PyTree = 0,
     axis_name: Hashable | None = None,
     axis_size: int | None = None,
+    spmd_axis_name: Hashable | None = None,
 ) -> Callable[..., Any]:
     """`fun`, applied to each slice along an axis of its arguments, with the results stacked. It is traced once.
 
@@ -60,6 +61,7 @@ def vmap(
         out_axes: where the mapped axis goes in the result, nested in the same way.
         axis_name: a name for the mapped axis, by which `lax.psum` and its like combine the slices.
         axis_size: the size of the mapped axis; needed only if no argument is mapped.
+        spmd_axis_name: accepted for JAX's sake. The mapped axis keeps the sharding of the arguments without it.
     """
     require_callable(fun, "vmap")
     label = f"vmap({name_of(fun)})"

@@ -10,6 +10,7 @@ import numpy as np
 from lisse import _core, dtypes, errors
 from lisse._core import Array
 from lisse._core import numpy as core
+from lisse._sharding.mesh import Device, local_devices
 from lisse.typing import ArrayLike, Axis, DType
 
 __all__ = [
@@ -131,23 +132,23 @@ def unique_inverse(
 
 
 class __array_namespace_info__:
-    """What this namespace offers. None stands for the default device."""
+    """What this namespace offers."""
 
     def capabilities(self) -> dict[str, Any]:
         # Shapes that depend on data work only where the data is known, which isn't so under every transform.
         return {"boolean indexing": False, "data-dependent shapes": False, "max dimensions": 64}
 
-    def default_device(self) -> None:
-        return None
+    def default_device(self) -> Device:
+        return local_devices()[0]
 
-    def devices(self) -> list[None]:
-        return [None]
+    def devices(self) -> list[Device]:
+        return local_devices()
 
-    def default_dtypes(self, *, device: None = None) -> dict[str, DType]:
+    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
         kinds = {"real floating": float, "complex floating": complex, "integral": int, "indexing": int}
         return {name: _core.to_dtype(kind) for name, kind in kinds.items()}
 
-    def dtypes(self, *, device: None = None, kind: Any = None) -> dict[str, DType]:
+    def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         return {name: np.dtype(name) for name in _STANDARD_DTYPES.split() if kind is None or isdtype(name, kind)}
 
 

@@ -1,5 +1,6 @@
 """Meshes of devices, and how arrays are spread over them."""
 
+from lisse._sharding.arrays import reshard
 from lisse._sharding.mesh import AbstractMesh, AxisType, Mesh, get_abstract_mesh, get_mesh, set_mesh
 from lisse._sharding.planning import Hardware, Plan, plan
 from lisse._sharding.shardings import NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
@@ -17,5 +18,6 @@ __all__ = [
     "get_abstract_mesh",
     "get_mesh",
     "plan",
+    "reshard",
     "set_mesh",
 ]

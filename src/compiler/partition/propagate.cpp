@@ -28,6 +28,7 @@ struct Variable {
   Mask is_open;  // for each axis: whether it may gain splits
   int depth = 0;
   bool is_state = false;
+  Layout offered{};  // by split_again, whether or not it divides: the halves of a roll don't, but their join does
 };
 
 struct Scope {
@@ -42,14 +43,35 @@ struct Scope {
   }
 };
 
+// The axes that an operation needs whole but hands on to its first result, as a concatenation or attention does, paired
+// in order. Such a result is split again, or each device would repeat all the work that follows from it.
+std::vector<Factor> whole_axes_of(const Factoring& factoring) {
+  const size_t result = factoring.operands;
+  if (factoring.shapes.size() == result) return {};
+  std::vector<Axes> factored(factoring.shapes.size());
+  for (const Factor& factor : factoring.factors) {
+    for (const Factor::Use& use : factor.uses) factored[use.tensor].append(use.axes);
+  }
+  const int64_t ndim = std::ssize(factoring.shapes[result]);
+  std::vector<Factor> whole(ndim - factored[result].size());
+  for (size_t tensor = 0; tensor <= result && !whole.empty(); ++tensor) {
+    if (std::ssize(factoring.shapes[tensor]) != ndim || factored[tensor].size() != factored[result].size()) continue;
+    const Axes axes = other_axes(factored[tensor], ndim);
+    for (size_t i = 0; i < whole.size(); ++i) whole[i].uses.push_back({tensor, {axes[i]}});
+  }
+  return whole;
+}
+
 class Propagator {
  public:
   explicit Propagator(Mesh mesh) : mesh_(mesh) {}
 
   Annotated run(const GraphPtr& graph, const std::vector<Layout>& arguments) {
     const Scope scope = enter(graph, add_arguments(*graph, arguments));
-    settle(/*with_state=*/false);
-    settle(/*with_state=*/true);
+    for (const bool with_state : {false, true}) {
+      settle(with_state, /*past_fallbacks=*/false);
+      settle(with_state, /*past_fallbacks=*/true);
+    }
     return annotated(scope);
   }
 
@@ -96,6 +118,7 @@ class Propagator {
     };
     std::stable_sort(order.begin(), order.begin() + static_cast<int64_t>(factoring.operands),
                      [&](size_t a, size_t b) { return strength(a) > strength(b); });
+    whole_axes_.push_back(whole_axes_of(factoring));
     links_.push_back({std::move(factoring), std::move(tensors), runs_, std::move(order)});
   }
 
@@ -193,12 +216,35 @@ class Propagator {
     }
   }
 
-  void settle(bool with_state) {
+  void settle(bool with_state, bool past_fallbacks) {
     for (bool changed = true; changed;) {
       changed = false;
-      for (const Link& link : links_) changed = spread(link, with_state) || changed;
+      for (size_t i = 0; i < links_.size(); ++i) {
+        changed = spread(links_[i], with_state) || changed;
+        if (past_fallbacks) changed = split_again(links_[i], whole_axes_[i], with_state) || changed;
+      }
       for (size_t i = links_.size(); i-- > 0;) changed = spread(links_[i], with_state) || changed;
     }
+  }
+
+  // Offers the result the splits that its operands lose on the way in.
+  bool split_again(const Link& link, const std::vector<Factor>& whole_axes, bool with_state) {
+    bool changed = false;
+    for (const Factor& factor : whole_axes) {
+      const Assignment assignment(mesh_, link.factoring);
+      for (const Factor::Use& use : Span(factor.uses).first(factor.uses.size() - 1)) {
+        const Variable& operand = variables_[link.tensors[use.tensor]];
+        if (operand.is_state && !with_state) continue;
+        Axes axes = operand.layout[use.axes[0]];
+        if (axes.empty() && !operand.offered.empty()) axes = operand.offered[use.axes[0]];
+        if (axes.empty()) continue;
+        Variable& result = variables_[link.tensors[link.factoring.operands]];
+        result.offered.resize(result.shape.size());
+        result.offered[factor.uses.back().axes[0]] = axes;
+        changed = offer(assignment, factor.uses.back(), axes, result) || changed;
+      }
+    }
+    return changed;
   }
 
   bool spread(const Link& link, bool with_state) {
@@ -242,7 +288,8 @@ class Propagator {
 
   Mesh mesh_;
   std::vector<Variable> variables_;
-  std::vector<Link> links_;  // in the order of the program
+  std::vector<Link> links_;                      // in the order of the program
+  std::vector<std::vector<Factor>> whole_axes_;  // of each link
   double runs_ = 1;
 };
 
