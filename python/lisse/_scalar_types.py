@@ -81,7 +81,8 @@ class ScalarType(type):
 
 
 def _scalar_type(name: str) -> ScalarType:
-    return ScalarType(name, (), {"dtype": np.dtype(name), "__module__": "lisse.numpy"})
+    text = f"The dtype {name}. Calling it converts a value to an array of that dtype."
+    return ScalarType(name, (), {"dtype": np.dtype(name), "__module__": "lisse.numpy", "__doc__": text})
 
 
 bool = bool_ = _scalar_type("bool")

@@ -14,26 +14,36 @@ from lisse.typing import ArrayLike as _ArrayLike
 
 
 class EigResult(_typing.NamedTuple):
+    """What `eig` gives."""
+
     eigenvalues: _Array
     eigenvectors: _Array
 
 
 class EighResult(_typing.NamedTuple):
+    """What `eigh` gives."""
+
     eigenvalues: _Array
     eigenvectors: _Array
 
 
 class QRResult(_typing.NamedTuple):
+    """What `qr` gives."""
+
     Q: _Array
     R: _Array
 
 
 class SlogdetResult(_typing.NamedTuple):
+    """What `slogdet` gives."""
+
     sign: _Array
     logabsdet: _Array
 
 
 class SVDResult(_typing.NamedTuple):
+    """What `svd` gives."""
+
     U: _Array
     S: _Array
     Vh: _Array

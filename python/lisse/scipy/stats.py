@@ -55,5 +55,7 @@ __all__ = [
     "uniform",
 ]
 
-# So that `from lisse.scipy.stats.norm import logpdf` works too.
-sys.modules.update({f"{__name__}.{name}": globals()[name] for name in __all__})
+for _name in __all__:
+    globals()[_name].__doc__ = f"The distribution that SciPy calls {_name}, with the same parameters."
+    # So that `from lisse.scipy.stats.norm import logpdf` works too.
+    sys.modules[f"{__name__}.{_name}"] = globals()[_name]
