@@ -11,6 +11,8 @@
 #   make sanitize-threads  the same under ThreadSanitizer
 #   make fuzz         fuzz the file readers for a minute; needs clang-19 and libclang-rt-19-dev
 #   make bench        time Lisse beside JAX, PyTorch, ONNX Runtime and OpenBLAS; see docs/speed.md
+#   make reference    write the reference of the API, as build/reference.html
+#   make api          record the public names in tests/api; needs clang-19
 #   make lint         check format, lint, types and the order of the folders
 #   make format       format the sources
 #   make clean        remove the build
@@ -29,7 +31,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test test-peers test-gpu bench bench-gpu sanitize sanitize-threads fuzz lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test test-peers test-gpu bench bench-gpu sanitize sanitize-threads fuzz reference api lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -89,6 +91,16 @@ sanitize-threads: | build-tools
 	cmake --build build-sanitize-threads --target lisse_tests
 	TSAN_OPTIONS="halt_on_error=1 die_after_fork=0 allocator_may_return_null=1" \
 	  build-sanitize-threads/tests/cpp/lisse_tests --gtest_brief=1
+
+reference: build/configured
+	cmake --build build --target _core
+	$(VENV_PYTHON) tools/api/reference.py build/reference.html
+	@echo "Open build/reference.html"
+
+api: build/configured .venv-peers/installed
+	$(call need,clang++-19,clang-19)
+	cmake --build build --target _core
+	.venv-peers/bin/python tools/api/lists.py
 
 lint: all
 	$(call need,git,git)
