@@ -64,9 +64,9 @@ test-gpu bench-gpu: export LISSE_DEVICE := $(or $(LISSE_DEVICE),gpu)
 
 test-gpu: all
 	$(VENV_PYTHON) -m pytest tests/gpu
-	LISSE_GPU_LIBRARIES=1 $(VENV_PYTHON) -m pytest tests/gpu/test_products.py -k "float32 or convolutions"
-	$(VENV_PYTHON) -m pytest -n 2 tests/python/test_*_table.py
-	$(VENV_PYTHON) tests/python/random_graphs.py 0 500
+	LISSE_GPU_LIBRARIES=1 $(VENV_PYTHON) -m pytest tests/gpu/test_products.py tests/gpu/test_library_attention.py
+	$(VENV_PYTHON) -m pytest tests/python/test_attention.py -k "not by_hand and not compiles_nothing"
+	$(VENV_PYTHON) tests/gpu/tables.py
 
 bench-gpu: build/configured
 	@test -n "$(PEERS)" || { echo "Name a virtual environment that has JAX and PyTorch for your GPU: PEERS=folder" >&2; exit 1; }

@@ -7,153 +7,161 @@ import argparse
 import importlib
 import importlib.util
 import json
+import math
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import fingerprint
 import numpy as np
 import port
+from gpu_workloads import FLOAT32_ONLY, catalogue
 from measure import CHECKED_CALLS, LEAST_CALLS, TIMED_SECONDS, WARM_SECONDS, time_calls
 from run import names_from
-from systems import HERE, PACKAGE, Step, converted
-from workloads import Transformer, Workload, noise, norm
+from systems import HERE, PACKAGE, Step, applies, converted
+from workloads import Workload
 
 SYSTEMS = ["lisse", "jax", "torch", "torch.compile"]
 TOLERANCES = {"float32": 2e-3, "bfloat16": 5e-2}
+CACHES = ["LISSE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"]
 # Calls between two waits for the device, so that the wait isn't what is timed.
 CALLS = 20
 
-
-def catalogue(shrink: int) -> dict[str, Workload]:
-    """Traffic counts elements here, since their size varies."""
-    rows, columns, side, length = 32768 // shrink, 4096 // shrink, 8192 // shrink, 1024 // shrink
-    gpt = Transformer(
-        depth=max(12 // shrink, 1), width=768 if shrink == 1 else 64, vocabulary=50304 // shrink, positions=length
-    )
-
-    def grids(rng: np.random.Generator, *names: str) -> dict[str, Any]:
-        return {name: noise(rng, rows, columns) for name in names}
-
-    size = rows * columns
-    workloads = [
-        Workload("copy", "kernels", lambda r: grids(r, "x"), traffic=2 * size),
-        Workload(
-            "elementwise",
-            "kernels",
-            lambda r: grids(r, "x", "residual") | {"bias": noise(r, columns)},
-            traffic=3 * size,
-        ),
-        Workload("softmax", "kernels", lambda r: grids(r, "x", "dy"), traffic=4 * size),
-        Workload("layer_norm", "kernels", lambda r: grids(r, "x", "dy") | norm(r, columns), traffic=4 * size),
-        Workload("matmul", "kernels", lambda r: {x: noise(r, side, side) for x in "ab"}),
-        Workload("attention", "kernels", lambda r: {x: noise(r, 8, length, 12, 64) for x in ("q", "k", "v", "dy")}),
-        Workload("gpt_train", "transformers", lambda r: gpt.inputs(r, 8, length + 1)),
-    ]
-    return {workload.name: workload for workload in workloads}
+Result = dict[str, Any]
 
 
-def on_jax(framework: str, workload: Workload, dtype: str) -> tuple[Step, Callable[[Any], Any], Callable[[Any], Any]]:
-    """The step, how to wait for its outputs, and how to bring one to NumPy."""
+class Runner(NamedTuple):
+    step: Step
+    wait: Callable[[Any], Any]  # for a step's outputs
+    to_numpy: Callable[[Any], np.ndarray]
+
+
+def on_jax(framework: str, workload: Workload, dtype: str, is_rehearsal: bool) -> Runner:
     program = port.load(HERE / "programs" / f"{workload.family}_jax.py", framework)
-    if program.jax.default_backend() != "gpu":
-        raise RuntimeError("it found no GPU")
-    data = converted(workload.data(), lambda x: program.jnp.array(x, dtype if x.dtype.kind == "f" else None))
-    make = getattr(program, workload.name, lambda x: partial(program.jax.jit(program.jnp.negative), x))
-    return make(**data), program.jax.block_until_ready, lambda x: np.asarray(x).astype(np.float32)
+    jax, jnp = program.jax, program.jnp
+    if jax.default_backend() != "gpu" and (framework == "lisse" or not is_rehearsal):
+        raise RuntimeError(f"{framework} found no GPU")
+    data = converted(workload.data(), lambda x: jnp.array(x, dtype if x.dtype.kind == "f" else None))
+    make = (lambda x: partial(jax.jit(jnp.negative), x)) if workload.name == "copy" else getattr(program, workload.name)
+    return Runner(make(**data), jax.block_until_ready, lambda x: np.asarray(x).astype(np.float32))
 
 
-def on_torch(system: str, workload: Workload, dtype: str) -> tuple[Step, Callable[[Any], Any], Callable[[Any], Any]]:
+def on_torch(system: str, workload: Workload, dtype: str, is_rehearsal: bool) -> Runner:
     import torch
     from programs.common_torch import eager
 
-    torch.set_default_device("cuda")
-    floats = getattr(torch, dtype)
+    torch.set_default_device("cpu" if is_rehearsal else "cuda")
+    torch.set_default_dtype(floats := getattr(torch, dtype))
+    torch.backends.cudnn.allow_tf32 = False
     data = converted(workload.data(), lambda x: torch.tensor(x, dtype=floats if x.dtype.kind == "f" else torch.int64))
     program = importlib.import_module(f"programs.{workload.family}_torch")
-    make = getattr(program, workload.name, lambda _, x: x.clone)
+    make = (lambda _, x: x.neg) if workload.name == "copy" else getattr(program, workload.name)
     step = make(torch.compile if system == "torch.compile" else eager, **data)
-    return step, lambda _: torch.cuda.synchronize(), lambda x: x.float().cpu().numpy()
+    return Runner(step, lambda _: is_rehearsal or torch.cuda.synchronize(), lambda x: x.float().cpu().numpy())
 
 
-def measure(system: str, workload: Workload, dtype: str) -> dict[str, Any]:
-    step, wait, to_numpy = (on_torch if PACKAGE[system] == "torch" else on_jax)(system, workload, dtype)
-    marks: fingerprint.Fingerprint = []
-    for _ in range(CHECKED_CALLS if workload.name == "gpt_train" else 1):
-        outputs = step()
-        marks += fingerprint.take(list(map(to_numpy, outputs if isinstance(outputs, tuple) else [outputs])), False)
+def measure(system: str, workload: Workload, dtype: str, is_rehearsal: bool) -> Result:
+    prepare = on_torch if PACKAGE[system] == "torch" else on_jax
+    step, wait, to_numpy = prepare(system, workload, dtype, is_rehearsal)
+
+    def marks_of(outputs: Any) -> fingerprint.Fingerprint:
+        arrays = outputs if isinstance(outputs, list | tuple) else [outputs]
+        return fingerprint.take([to_numpy(x) for x in arrays], workload.random)
 
     def several() -> None:
         for _ in range(CALLS - 1):
             step()
         wait(step())
 
-    time_calls(several, WARM_SECONDS, least=1)
-    return {"time": statistics.median(time_calls(several, TIMED_SECONDS, LEAST_CALLS)) / CALLS, "fingerprint": marks}
+    start = time.perf_counter()
+    wait(outputs := step())
+    seconds = time.perf_counter() - start
+    marks = marks_of(outputs)
+    del outputs
+    for _ in range(CHECKED_CALLS - 1 if workload.name.endswith("_train") else 0):
+        marks += marks_of(step())
+    if not workload.cold and not is_rehearsal:
+        time_calls(several, WARM_SECONDS, least=1)
+        seconds = statistics.median(time_calls(several, TIMED_SECONDS, LEAST_CALLS)) / CALLS
+    return {"time": seconds / workload.repeats, "fingerprint": marks}
 
 
-def measure_apart(system: str, name: str, dtype: str, shrink: int) -> dict[str, Any]:
-    if importlib.util.find_spec(PACKAGE[system]) is None:
-        return {"problem": "missing"}
+def measure_apart(system: str, workload: Workload, dtype: str, is_rehearsal: bool) -> Result:
+    if not applies(system, workload) or importlib.util.find_spec(PACKAGE[system]) is None:
+        return {"problem": "missing" if applies(system, workload) else "-"}
     command = [
         sys.executable,
         __file__,
         "--here",
-        "--systems",
-        system,
-        "--only",
-        name,
-        "--dtypes",
-        dtype,
-        f"--shrink={shrink}",
+        f"--systems={system}",
+        f"--only={workload.name}",
+        f"--dtypes={dtype}",
     ]
-    variables = os.environ | {"JAX_DEFAULT_MATMUL_PRECISION": "highest" if dtype == "float32" else "default"}
-    child = subprocess.run(command, env=variables, stdout=subprocess.PIPE, text=True, check=False)
+    with tempfile.TemporaryDirectory(prefix="lisse-bench-") as caches:
+        variables = os.environ | dict.fromkeys(CACHES if workload.cold else [], caches)
+        if dtype == "float32":
+            variables["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+        child = subprocess.run(
+            command + ["--rehearse"] * is_rehearsal, env=variables, stdout=subprocess.PIPE, text=True, check=False
+        )
     return json.loads(child.stdout.splitlines()[-1]) if child.returncode == 0 else {"problem": "failed"}
+
+
+def mark_wrong(results: list[Result], workload: Workload, dtype: str) -> None:
+    """The last system that has a result is the reference."""
+    measured = [result for result in results if "problem" not in result]
+    tolerance = fingerprint.RANDOM_TOLERANCE if workload.random else TOLERANCES[dtype]
+    for result in measured:
+        if fingerprint.distance(result["fingerprint"], measured[-1]["fingerprint"]) > tolerance:
+            result["problem"] = "wrong"
+
+
+def cells_of(results: dict[str, Result], traffic: float, copy_rate: float) -> list[str]:
+    """Each system's, and then Lisse's time over the fastest peer's."""
+    times = {system: result["time"] for system, result in results.items() if "problem" not in result}
+
+    def text(seconds: float) -> str:
+        return f"{1e3 * seconds:.3g}" + (f" ({traffic / seconds / copy_rate:.0%})" if traffic and copy_rate else "")
+
+    cells = [result.get("problem") or text(result["time"]) for result in results.values()]
+    ours = times.pop("lisse", None)
+    return [*cells, f"{ours / min(times.values()):.2f}" if ours and times else "-"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, known in [("--only", catalogue(1)), ("--systems", SYSTEMS), ("--dtypes", TOLERANCES)]:
-        parser.add_argument(
-            flag, type=names_from(known), default=list(known), metavar="NAME,...", help=", ".join(known)
-        )
-    parser.add_argument("--shrink", type=int, default=1, choices=[1, 2, 4, 8, 64], help="divides the sizes")
+    for flag, known in [("--only", catalogue()), ("--systems", SYSTEMS), ("--dtypes", TOLERANCES)]:
+        listing = ", ".join(known)
+        parser.add_argument(flag, type=names_from(known), default=list(known), metavar="NAME,...", help=listing)
+    parser.add_argument("--rehearse", action="store_true", help="first calls on tiny inputs, with the peers on the CPU")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     flags = parser.parse_args()
-    workloads = catalogue(flags.shrink)
+    workloads = catalogue(flags.rehearse)
     if flags.here:
-        print(json.dumps(measure(flags.systems[0], workloads[flags.only[0]], flags.dtypes[0])))
+        print(json.dumps(measure(flags.systems[0], workloads[flags.only[0]], flags.dtypes[0], flags.rehearse)))
         return 0
 
     print("Milliseconds for a call, and a memory-bound kernel's share of the bandwidth of the fastest copy.\n")
-    print("| " + " | ".join(["workload", "dtype", *flags.systems]) + " |\n" + "|---" * (2 + len(flags.systems)) + "|")
+    heads = ["workload", "dtype", *flags.systems, "Lisse / best peer"]
+    print("| " + " | ".join(heads) + " |\n" + "|---" * len(heads) + "|")
     has_failed = False
     for dtype in flags.dtypes:
         copy_rate = 0.0
-        for workload in map(workloads.__getitem__, flags.only):
-            results = [measure_apart(system, workload.name, dtype, flags.shrink) for system in flags.systems]
-            measured = [result for result in results if "problem" not in result]
+        for workload in (workloads[name] for name in flags.only if dtype == "float32" or name not in FLOAT32_ONLY):
+            results = {system: measure_apart(system, workload, dtype, flags.rehearse) for system in flags.systems}
+            mark_wrong(list(results.values()), workload, dtype)
             if workload.name == "copy":
-                copy_rate = max((workload.traffic / result["time"] for result in measured), default=0.0)
-            for result in measured if workload.name != "copy" else []:
-                if fingerprint.distance(result["fingerprint"], measured[-1]["fingerprint"]) > TOLERANCES[dtype]:
-                    result["problem"] = "wrong"
-
-            cells = [
-                result.get("problem") or cell_text(result["time"], workload.traffic, copy_rate) for result in results
-            ]
+                copy_rate = workload.traffic / min(result.get("time", math.inf) for result in results.values())
+            cells = cells_of(results, workload.traffic, copy_rate)
             print("| " + " | ".join([workload.name, dtype, *cells]) + " |", flush=True)
             has_failed = has_failed or "failed" in cells or "wrong" in cells
     return int(has_failed)
-
-
-def cell_text(seconds: float, traffic: float, copy_rate: float) -> str:
-    return f"{1e3 * seconds:.3g}" + (f" ({traffic / seconds / copy_rate:.0%})" if traffic and copy_rate else "")
 
 
 if __name__ == "__main__":

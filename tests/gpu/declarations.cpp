@@ -5,6 +5,7 @@
 
 #ifdef WITH_CUDA
 #include "runtime/gpu/cuda_api.h"
+#include "runtime/gpu/cudnn_api.h"
 // clang-format off
 #include <cublasLt.h>
 #include <cuda.h>
@@ -53,6 +54,7 @@ using lisse::gpu::cuda::Heuristic;
 LISSE_CUDA_CONSTANTS(CHECK_CONSTANT)
 LISSE_CUBLAS_CONSTANTS(CHECK_CONSTANT)
 LISSE_CUDNN_CONSTANTS(CHECK_CONSTANT)
+LISSE_CUDNN_GRAPH_CONSTANTS(CHECK_CONSTANT)
 LISSE_NCCL_CONSTANTS(CHECK_CONSTANT)
 LISSE_CUDA_FUNCTIONS(CHECK_FUNCTION)
 LISSE_NVRTC_FUNCTIONS(CHECK_FUNCTION)

@@ -1,5 +1,8 @@
 """Each family of kernel, beside NumPy, at sizes that leave blocks, tiles and warps partly filled."""
 
+from functools import partial
+
+import attention_samples
 import ml_dtypes
 import numpy as np
 import pytest
@@ -56,9 +59,14 @@ def windows(x, size):
     return np.lib.stride_tricks.sliding_window_view(x, (size, size), (-2, -1))
 
 
-def attended(q, k, v):
-    scores = np.einsum("qhd,khd->hqk", q, k) / np.sqrt(q.shape[-1])
-    return np.einsum("hqk,khd->qhd", softmax(np, np.where(np.tri(len(q), dtype=bool), scores, -np.inf)), v)
+def attention_case(name, q, k, v, dy, *bias, **options):
+    """The output and every gradient."""
+
+    def both_passes(xp, q, k, v, dy, *bias):
+        output, pull_back = lisse.vjp(partial(lisse.nn.dot_product_attention, **options), q, k, v, *bias)
+        return output, *pull_back(dy)
+
+    case(name, "attention", both_passes, q, k, v, dy, *bias, reference=partial(attention_samples.reference, **options))
 
 
 def rounded(x):
@@ -125,12 +133,14 @@ case(
     reference=lambda x: windows(x, 3)[::2, ::2].max((-2, -1)),
     tolerance=0,
 )
-case(
+# Two tiles each way, heads that share their keys, and queries that see nothing.
+attention_case(
     "attention",
-    "rows",
-    lambda xp, *qkv: lisse.nn.dot_product_attention(*qkv, is_causal=True),
-    *(normal(17, 2, 4) for _ in "qkv"),
-    reference=attended,
+    *attention_samples.operands(70, 67, heads=2, key_heads=1, features=5, batch=1),
+    normal(1, 2, 1, 67),
+    is_causal=True,
+    mask=attention_samples.holes(70, 67, share=0.2),
+    key_value_seq_lengths=np.int32([66]),
 )
 case("float16", "map", lambda xp, x: x * x + x, normal(40, dtype=np.float16), tolerance=0)
 case("complex", "map", lambda xp, x: x * x.conj() + x, normal(40).view(np.complex64))

@@ -349,4 +349,4 @@ class TableTests:
             function = functools.partial(call.apply, row.function)
             for staged in (function, lisse.jit(function)) if call.is_traceable else (function,):
                 with pytest.raises(exception, match=pattern):
-                    staged(*arrays)
+                    lisse.block_until_ready(staged(*arrays))  # a GPU reports a bad index only then

@@ -4,6 +4,7 @@ Those marked `slow` run if LISSE_TEST_GPU_TOOLS is set.
 """
 
 import ctypes.util
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SUITE = ROOT / "tests" / "gpu"
+KERNELS_AND_RUNTIME = SUITE / "test_kernels.py", SUITE / "test_runtime.py"
 CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
@@ -37,9 +39,12 @@ def run_suite(*selection, **variables):
 
 @needs_pocl
 def test_kernels_and_runtime_on_pocl():
-    assert "skipped" not in run_suite(
-        SUITE, "--ignore", SUITE / "test_products.py", **ON_POCL, POCL_DEVICES="pthread pthread"
-    )
+    assert "skipped" not in run_suite(*KERNELS_AND_RUNTIME, **ON_POCL, POCL_DEVICES="pthread pthread")
+
+
+@needs_pocl
+def test_a_part_of_the_tables_on_pocl():
+    assert "kernels ran on the device" in python(SUITE / "tables.py", "--parts=300", "-q", **ON_POCL)
 
 
 @needs_pocl
@@ -122,16 +127,49 @@ def test_nvrtc_compiles_each_family(tmp_path):
     python(ROOT / "tools" / "check_cuda_kernels.py", tmp_path, "--no-spills")
 
 
+def description_of(capability, multiprocessors, shared_kib):
+    """A GPU, as cuDNN takes it for planning where there is none."""
+    return json.dumps(
+        {"deviceVer": 10 * capability, "driverVer": 13000, "deviceName": "Fake GPU", "totalGlobalMem": 80 << 30}
+        | {"multiProcessorCount": multiprocessors, "warpSize": 32, "maxCtasPerSM": 32, "maxThreadsPerSM": 2048}
+        | {"maxSharedMemoryPerBlock": 48 << 10, "maxSharedMemoryPerBlockOptin": shared_kib << 10}
+        | {"reservedSharedMemoryPerBlock": 1024, "maxRegistersPerSM": 65536, "regsPerBlock": 65536}
+        | {"maxThreadsPerBlock": 1024, "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2**31 - 1, 65535, 65535]}
+        | {"smClockRateKHz": 1_400_000, "memClockRateKHz": 1_600_000, "l2CacheSize": 40 << 20, "supportCoopLaunch": 1}
+        | {"pciDeviceId": 0, "isTccDriver": 0, "cudaDeviceId": 0}
+    )
+
+
+@pytest.fixture(scope="module")
+def on_fake_cuda(tmp_path_factory):
+    """The variables to set. LISSE_DEVICE isn't one, since a GPU that is present is the default."""
+    folder, libraries = tmp_path_factory.mktemp("fake_cuda"), CUDA_HEADERS.parent / "lib64"
+    compile_cpp("-shared", "-fPIC", "-o", folder / "libcuda.so.1", *(SUITE / "fake_cuda").glob("*.cpp"))
+    # It claims to be CUDA 12, which leaves the real NVRTC 13 to the real cuDNN.
+    for name in ("libnvrtc.so.12", "libcublasLt.so.12", "libcudnn.so.9", "libnccl.so.2"):
+        (folder / name).symlink_to("libcuda.so.1")
+    shutil.copy(SUITE / "fake_cuda" / "threads.h", folder)
+    return {
+        "LD_LIBRARY_PATH": f"{folder}:{libraries}",
+        "FAKE_CUDA_FOLDER": folder,
+        "FAKE_CUDA_CUDNN": libraries / "libcudnn_graph.so.9",
+        "FAKE_CUDA_DEVICE": description_of(90, 132, 227),
+        "LISSE_CACHE_DIR": folder,
+        "CUDA_CACHE_DISABLE": 1,  # NVRTC's cache needs the real driver
+        "JAX_PLATFORMS": "",
+    }
+
+
 @slow
 @needs_cuda
-def test_cuda_on_a_fake_driver(tmp_path):
-    compile_cpp("-shared", "-fPIC", "-o", tmp_path / "libcuda.so.1", SUITE / "fake_cuda" / "libraries.cpp")
-    for name in ("libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9", "libnccl.so.2"):
-        (tmp_path / name).symlink_to("libcuda.so.1")
-    shutil.copy(SUITE / "fake_cuda" / "threads.h", tmp_path)
-    # With no LISSE_DEVICE, since a GPU that is present is the default.
-    variables = dict.fromkeys(["LD_LIBRARY_PATH", "FAKE_CUDA_FOLDER", "LISSE_CACHE_DIR"], tmp_path) | {
-        "JAX_PLATFORMS": ""
-    }
-    assert "skipped" not in run_suite(SUITE, **variables)
-    run_suite(SUITE / "test_products.py", **variables, LISSE_GPU_LIBRARIES=1)
+def test_cuda_on_a_fake_driver(on_fake_cuda):
+    assert "skipped" not in run_suite(*KERNELS_AND_RUNTIME, **on_fake_cuda)
+    run_suite(SUITE / "test_products.py", **on_fake_cuda, LISSE_GPU_LIBRARIES=1)
+
+
+@slow
+@needs_cuda
+@pytest.mark.parametrize("device", [(80, 108, 163), (90, 132, 227)], ids=["sm_80", "sm_90"])
+def test_the_real_cudnn_plans_attention(device, on_fake_cuda):
+    variables = on_fake_cuda | {"FAKE_CUDA_DEVICE": description_of(*device)}
+    run_suite(SUITE / "test_library_attention.py", **variables, LISSE_GPU_LIBRARIES=1)

@@ -7,7 +7,7 @@
 #include "compiler/fuse/lower.h"
 #include "compiler/gpu/dialect.h"
 #include "compiler/gpu/kernel_cache.h"
-#include "compiler/gpu/library_convolutions.h"
+#include "compiler/gpu/library_calls.h"
 #include "compiler/gpu/passes.h"
 #include "compiler/gpu/plan.h"
 #include "compiler/plan/overlap.h"
@@ -24,7 +24,7 @@ namespace {
 MatmulBlocking any_blocking(DType /*dtype*/, const MatmulShape& /*shape*/) { return {8, 16, 64, 64}; }
 
 GraphPtr simplify_for(Gpu& gpu, const GraphPtr& graph, Dump& dump) {
-  return simplify(use_library_convolutions(graph, gpu), dump, {"prepare_for_gpu", prepare_for_gpu});
+  return simplify(use_libraries(graph, gpu), dump, {"prepare_for_gpu", prepare_for_gpu});
 }
 
 // A program with the bodies of its branches and loops.

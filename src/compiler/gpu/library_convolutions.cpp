@@ -1,12 +1,9 @@
-#include "compiler/gpu/library_convolutions.h"
+// Convolutions through cuDNN, with channels last. The others become products, as on the CPU.
 
 #include <algorithm>
 
-#include "base/context.h"
-#include "compiler/simplify/passes.h"
-#include "ir/stage.h"
+#include "compiler/gpu/library_calls.h"
 #include "primitives/rules.h"
-#include "primitives/sliding.h"
 #include "runtime/gpu/gpu.h"
 #include "runtime/gpu/library.h"
 
@@ -16,18 +13,19 @@ namespace {
 constexpr int64_t kFirstSpatial = 3;
 // A smaller one is over sooner in one generated kernel, with its epilogue.
 constexpr double kLeastWork = 1 << 22;
-// What the library's kernels need of an address. An array that is a slice in a loop is aligned only to its size.
-constexpr int64_t kNeededAlignment = 16;
 
-bool is_conv(const Node& node) { return node.op->as<WindowPrimitive>() != nullptr && node.op->name() == "conv"; }
-
-bool suits_library(const ArrayType& type) {
-  return !type.shape.contains(0) && element_count(type.shape).value() <= INT32_MAX &&
-         type.nbytes() % kNeededAlignment == 0;
+Attributes attributes_of(const Convolution& c) {
+  const auto both = [](std::array<int, 2> pair) { return Ints{pair[0], pair[1]}; };
+  return {{"strides", both(c.strides)}, {"padding", both(c.padding)}, {"dilation", both(c.dilation)}};
 }
 
-// The input is (n, g, c, space...) and the kernel (g, o, c, window...). Null if the library doesn't take them.
-Array by_library(const Attributes& geometry, Array x, const Array& kernel, const ArrayType& result, Gpu& gpu) {
+}  // namespace
+
+// The input is (n, g, c, space...) and the kernel (g, o, c, window...).
+Array convolve_by_library(const Node& node, Inputs in, const ArrayType& result, Gpu& gpu) {
+  const Attributes geometry = node.op->attributes();
+  const Array& kernel = in[1];
+  Array x = in[0];
   const int64_t rank = x.ndim() - kFirstSpatial;
   const Ints low = geometry.ints("low"), high = geometry.ints("high");
   const Axes space = axis_range(kFirstSpatial, x.ndim());
@@ -58,53 +56,17 @@ Array by_library(const Attributes& geometry, Array x, const Array& kernel, const
   }
   const Shape image{c.batch, c.image[0], c.image[1], x.dim(1) * x.dim(2)};
   if (c.image[0] < 1 || c.image[1] < 1 || !suits_library({c.dtype, image})) return {};
-  PlannedConvolution planned = gpu.driver().plan_convolution(c);
+  PlannedRoutine planned = gpu.driver().plan_convolution(c);
   if (!planned.routine) return {};
 
   const Axes channels_last = joined(joined(Axes{0}, space), {1, 2});
   if (low != high || std::ranges::any_of(low, [](int64_t pad) { return pad < 0; }))
     x = lax::pad(x, Array::scalar(0, {c.dtype}), uneven);
-  const Array sums = make_op<LibraryConvolution>(c, std::move(planned))
+  const ArrayType made{c.dtype, {c.batch, c.result[0], c.result[1], c.groups * c.outputs}};
+  const Array sums = make_op<LibraryCall>("library_conv", attributes_of(c), std::vector{made}, std::move(planned))
                          ->bind_one({lax::reshape(lax::transpose(x, channels_last), image),
                                      lax::transpose(kernel, joined(joined(Axes{0, 1}, space), {2}))});
   return lax::transpose(lax::reshape(sums, pick(result.shape, channels_last)), inverse_permutation(channels_last));
-}
-
-}  // namespace
-
-Attributes LibraryConvolution::attributes() const {
-  const auto both = [](std::array<int, 2> pair) { return Ints{pair[0], pair[1]}; };
-  const Convolution& c = convolution_;
-  return {{"strides", both(c.strides)}, {"padding", both(c.padding)}, {"dilation", both(c.dilation)}};
-}
-
-DimRule LibraryConvolution::dims(Types in) const {
-  const Convolution& c = convolution_;
-  DimRule rule;
-  for (const ArrayType& type : in) rule.operand(rule.factors(type.shape));
-  return rule.result(rule.factors(Shape{c.batch, c.result[0], c.result[1], c.groups * c.outputs}));
-}
-
-GraphPtr use_library_convolutions(const GraphPtr& graph, Gpu& gpu) {
-  if (gpu.properties().dialect != Dialect::kCuda) return graph;
-  GraphPtr flat = inline_calls(graph);
-  if (std::ranges::none_of(flat->nodes(), is_conv)) return flat;
-  const auto replay = [&](const Arrays& arguments) {
-    Arrays values(flat->value_count()), outputs;
-    for (size_t i = 0; i < arguments.size(); ++i) values[flat->inputs()[i]] = arguments[i];
-    for (const Node& node : flat->nodes()) {
-      const LocationScope line(node.where);
-      Arrays in;
-      for (const ValueId input : node.inputs) in.push_back(values[input]);
-      const Array replaced =
-          is_conv(node) ? by_library(node.op->attributes(), in[0], in[1], flat->type(node.outputs[0]), gpu) : Array();
-      const Arrays results = replaced.is_null() ? evaluate(node, in) : Arrays{replaced};
-      for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
-    }
-    for (const ValueId output : flat->outputs()) outputs.push_back(values[output]);
-    return outputs;
-  };
-  return stage_closed(replay, flat->types(flat->inputs()));
 }
 
 }  // namespace lisse::gpu

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
+#include "base/axes.h"
+#include "compiler/gpu/library_epilogues.h"
 #include "compiler/gpu/operands.h"
 #include "compiler/gpu/plan.h"
 #include "runtime/gpu/gpu.h"
@@ -91,47 +94,30 @@ TensorId add_copy(const MatrixOperand& operand, const Launch& launch, const Prop
   return copy;
 }
 
-// What becomes of the product.
-struct Ending {
-  DType dtype;                  // that the library writes
-  TensorId result = kNoTensor;  // if the library can finish the work
-  TensorId bias = kNoTensor;
-  std::optional<Kernel> rest{};  // otherwise. Its buffer 0 is the whole product
-};
-
-// The library rounds to `narrow` itself, if the epilogue would begin with that.
-Ending ending_of(const Launch& launch, DType narrow, bool may_add_bias) {
-  const auto& matmul = std::get<MatmulLaunch>(launch.work);
-  const auto array = [&](int buffer) { return launch.arrays[matmul.result_array - 1 + buffer]; };
-  if (!matmul.epilogue) return {matmul.dtype, array(1)};
-  Kernel kernel = *matmul.epilogue;
-  const auto is_product = [](const ExprNode& node) { return node.kind == ExprKind::kLoad && node.slot == 0; };
-  auto product = static_cast<ExprId>(std::ranges::find_if(kernel.exprs, is_product) - kernel.exprs.begin());
-  std::vector<ExprId> users;
-  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
-    if (kernel.exprs[id].operands.contains(product)) users.push_back(id);
+// The library doesn't say what its ReLU makes of NaN, so the routine is tried. `arrays` are its epilogue's.
+bool keeps_nan(const Routine& routine, const Product& product, const std::vector<TensorId>& arrays, const Plan& plan,
+               Gpu& gpu) {
+  const size_t bytes = itemsize(product.operands);
+  const auto span_of = [&](const Product::Operand& x, int64_t rows, int64_t columns) {
+    return x.offset + (product.batch - 1) * x.batch_stride + (rows - 1) * x.row_stride +
+           (columns - 1) * x.column_stride + 1;
+  };
+  const Ints operands{span_of(product.lhs, product.rows, product.depth),
+                      span_of(product.rhs, product.depth, product.columns)};
+  std::vector<Buffer> buffers;
+  std::vector<std::byte*> data;
+  try {
+    for (const int64_t size : joined(operands, plan.sizes_of(arrays)))
+      data.push_back(buffers.emplace_back(allocate(gpu, size * bytes)).data());
+  } catch (const MemoryError&) {
+    return false;  // a program that is too large to run can still be explained
   }
-  const bool is_stored = std::ranges::any_of(kernel.stores, [&](const Store& store) { return store.value == product; });
-  if (!is_stored && users.size() == 1 && is_conversion(kernel.exprs[users[0]]) &&
-      kernel.exprs[users[0]].dtype == narrow)
-    product = users[0];
-  const DType dtype = kernel.exprs[product].dtype;
-  const Store& store = kernel.stores[0];
-  const ExprNode& last = kernel.exprs[store.value];
-  if (kernel.stores.size() == 1 && store.value == product) return {dtype, array(store.buffer)};
-
-  if (may_add_bias && kernel.stores.size() == 1 && dtype == narrow && last.kind == ExprKind::kScalar &&
-      last.op == ScalarOp::kAdd && last.operands.contains(product)) {
-    const ExprNode& bias = kernel.exprs[last.operands[last.operands[0] == product ? 1 : 0]];
-    if (bias.kind == ExprKind::kLoad && bias.operands.size() == 1) {
-      const ExprNode& sum = kernel.exprs[bias.operands[0]];
-      const ExprNode column{.kind = ExprKind::kAxis, .slot = kernel.row_axes};
-      if (sum.numbers == SmallVector<int64_t, 4>{1, 0} && kernel.exprs[sum.operands[0]] == column)
-        return {dtype, array(store.buffer), array(bias.slot)};
-    }
-  }
-  kernel.exprs[product] = {.kind = ExprKind::kLoad, .dtype = dtype, .operands = {store.offset}};
-  return {.dtype = dtype, .rest = std::move(kernel)};
+  std::array<std::byte, sizeof(double)> element{};
+  Scalar(NAN).store(product.operands, element.data());
+  gpu.upload(data[0] + product.lhs.offset * bytes, element.data(), bytes);
+  routine(data.data());
+  gpu.download(element.data(), data[2], bytes);
+  return std::isnan(Scalar::load(product.result, element.data()).real());
 }
 
 bool wants_library(const MatmulLaunch& matmul, const Properties& device) {
@@ -167,16 +153,17 @@ bool add_library_product(const Launch& launch, Gpu& gpu, Plan& plan) {
   product.rhs = places[1].strides;
   std::swap(product.rhs.row_stride, product.rhs.column_stride);
 
-  Routine routine;
-  Ending ending{matmul.dtype};
-  for (const bool may_add_bias : {true, false}) {
-    if (routine) break;
-    ending = ending_of(launch, product.operands, may_add_bias);
+  const auto routine_for = [&](const Ending& ending) {
     product.result = ending.dtype;
-    product.adds_bias = ending.bias != kNoTensor;
-    if (product.adds_bias && plan.sizes_of({ending.bias})[0] != shape.columns) continue;  // its alignment is unknown
-    routine = gpu.driver().plan_product(product);
-  }
+    product.epilogue = ending.epilogue;
+    const Routine routine = gpu.driver().plan_product(product);
+    const bool is_doubtful = routine && ending.epilogue.activation == Product::Activation::kRelu;
+    return !is_doubtful || keeps_nan(routine, product, ending.arrays, plan, gpu) ? routine : Routine();
+  };
+  const std::optional<Ending> fused = fused_ending(launch, product.operands, plan.program);
+  Routine routine = fused ? routine_for(*fused) : Routine();
+  Ending ending = fused && routine ? *fused : plain_ending(launch, product.operands, plan.program);
+  if (!routine) routine = routine_for(ending);
   if (!routine) return false;
 
   Launch call{HostLaunch{"library product", {}}, {}, launch.description, launch.nodes};
@@ -184,16 +171,14 @@ bool add_library_product(const Launch& launch, Gpu& gpu, Plan& plan) {
   for (size_t i = 0; i < 2; ++i)
     call.arrays.push_back(places[i].tensor != kNoTensor ? places[i].tensor
                                                         : add_copy(operands[i], launch, gpu.properties(), plan));
-  const TensorId result =
-      ending.rest ? plan.new_tensor(ending.dtype, shape.batch * shape.rows * shape.columns) : ending.result;
-  call.arrays.push_back(result);
-  if (product.adds_bias) call.arrays.push_back(ending.bias);
+  if (ending.arrays.empty()) ending.arrays = {plan.new_tensor(ending.dtype, shape.batch * shape.rows * shape.columns)};
   if (ending.rest) call.description.operations.clear();
+  call.arrays.insert(call.arrays.end(), ending.arrays.begin(), ending.arrays.end());
   plan.add(std::move(call), {.routine = library_routine(std::move(routine))});
   if (!ending.rest) return true;
 
   std::vector<TensorId> arrays(launch.arrays.begin() + static_cast<int64_t>(matmul.result_array), launch.arrays.end());
-  arrays.insert(arrays.begin(), result);
+  arrays.insert(arrays.begin(), ending.arrays[0]);
   Launch after = launch;
   after.description.kind = "loops";
   after.description.flops = 0;

@@ -1,4 +1,4 @@
-// Generated matrix products. Convolution and attention come here too, as products of views.
+// Generated matrix products. Convolutions come here too, as products of views.
 
 #include "compiler/gpu/operands.h"
 #include "compiler/gpu/scalar_ops.h"

@@ -10,6 +10,7 @@
 #include "primitives/projection.h"
 #include "primitives/reduce.h"
 #include "primitives/rules.h"
+#include "transforms/attention/attention.h"
 #include "transforms/host_operation.h"
 
 namespace lisse::gpu {
@@ -19,6 +20,18 @@ namespace {
 std::optional<Arrays> expand_projections(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
   const auto* projection = op.as<Projection>();
   return projection == nullptr ? std::nullopt : std::optional(Arrays{projection->plain_form(in)});
+}
+
+// A few queries or keys would leave most of a tile empty, and their scores take little memory. But only the tiles keep
+// out what lies past the keys' lengths.
+std::optional<Arrays> expand_narrow_attention(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
+  constexpr int64_t kMostRows = 16;
+  const auto* attention = op.as<AttentionPrimitive>();
+  if (attention == nullptr || attention->operand_roles().contains(AttentionRole::kKeyLengths)) return std::nullopt;
+  const AttentionArrays arrays = attention->named(in);
+  const auto is_short = [&](AttentionRole role) { return arrays[role].dim(-2).value() <= kMostRows; };
+  if (!is_short(AttentionRole::kQuery) && !is_short(AttentionRole::kKey)) return std::nullopt;
+  return attention->expand(in);
 }
 
 // The first failure is found by a reduction, which fuses with whatever computes the test.
@@ -72,12 +85,13 @@ std::optional<Arrays> cut_long_runs(Rewriter& /*graph*/, const Primitive& op, In
 }  // namespace
 
 GraphPtr prepare_for_gpu(const GraphPtr& graph) {
-  GraphPtr expanded = expand_attention(graph);
+  GraphPtr formed = form_attention(graph);
   const auto may_change = [](const Node& node) {
-    return is_index_check(*node.op) || node.op->as<Cumulative>() != nullptr || node.op->as<Projection>() != nullptr;
+    return is_index_check(*node.op) || node.op->as<Cumulative>() != nullptr || node.op->as<Projection>() != nullptr ||
+           node.op->as<AttentionPrimitive>() != nullptr;
   };
-  if (std::none_of(expanded->nodes().begin(), expanded->nodes().end(), may_change)) return expanded;
-  return rewrite(*expanded, {expand_projections, reduce_checks, cut_long_runs});
+  if (std::none_of(formed->nodes().begin(), formed->nodes().end(), may_change)) return formed;
+  return rewrite(*formed, {expand_projections, expand_narrow_attention, reduce_checks, cut_long_runs});
 }
 
 // A user's own operation may have any name.

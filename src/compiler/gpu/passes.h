@@ -5,8 +5,8 @@
 
 namespace lisse::gpu {
 
-// A pass, in place of form_attention. It writes attention and projections as products, cuts long cumulative operations
-// into pieces that run side by side, and leaves each index check one element to look at.
+// A pass, in place of form_attention. It also writes projections and narrow attention as products, cuts long cumulative
+// operations into pieces that run side by side, and leaves each index check one element to look at.
 GraphPtr prepare_for_gpu(const GraphPtr& graph);
 
 bool is_index_check(const Primitive& op);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compiler/gpu/library_convolutions.h"
+#include "compiler/gpu/library_calls.h"
 #include "compiler/gpu/operands.h"
 #include "compiler/gpu/passes.h"
 #include "compiler/gpu/schedules.h"
@@ -50,6 +50,9 @@ class Planner {
         add_loops(std::move(launch));
       } else if (std::holds_alternative<MatmulLaunch>(launch.work)) {
         add_matmul(std::move(launch));
+      } else if (const auto* attention = std::get_if<AttentionLaunch>(&launch.work)) {
+        const std::vector<Call> calls = attention_calls(attention->shape, setting_of(launch));
+        plan_.add(std::move(launch), {calls});
       } else if (std::holds_alternative<HostLaunch>(launch.work)) {
         add_host(std::move(launch));
       } else {
@@ -160,8 +163,8 @@ class Planner {
       checks_.push_back(routine);
       return plan_.add(std::move(launch), {{call}});
     }
-    if (const auto* convolution = node.op->as<LibraryConvolution>()) {
-      add_working_array(launch, convolution->planned().workspace_bytes / 8 + 1);
+    if (const auto* library = node.op->as<LibraryCall>()) {
+      add_working_array(launch, library->workspace_bytes() / 8 + 1);
       return plan_.add(std::move(launch), {.routine = library_routine(routine)});
     }
     // These routines were made for the device's memory.

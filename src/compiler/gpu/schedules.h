@@ -47,4 +47,9 @@ std::vector<Call> scatter_calls(const Kernel& kernel, const SortArrays& arrays, 
 // The product with its producers and its epilogue, in one kernel.
 Call matmul_call(const MatmulLaunch& matmul, const Setting& setting);
 
+// ---- attention.cpp
+
+// One kernel for the forward pass, or one for each slope of the backward pass.
+std::vector<Call> attention_calls(const AttentionShape& shape, const Setting& setting);
+
 }  // namespace lisse::gpu

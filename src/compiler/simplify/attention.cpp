@@ -147,16 +147,12 @@ Rewritten recognize(Rewriter& graph, const Primitive& op, Inputs in) {
   return output ? Rewritten(Arrays{*output}) : std::nullopt;
 }
 
-Rewritten expand(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
-  const auto* attention = op.as<AttentionPrimitive>();
-  return attention == nullptr ? std::nullopt : Rewritten(attention->expand(in));
-}
-
-Rewritten expand_unblocked(Rewriter& graph, const Primitive& op, Inputs in) {
+Rewritten expand_unblocked(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
   const auto* attention = op.as<AttentionPrimitive>();
   if (attention == nullptr) return std::nullopt;
   const bool is_empty = std::any_of(in.begin(), in.end(), [](const Array& x) { return x.shape().contains(0); });
-  return is_empty || attention->pass() == AttentionPrimitive::Pass::kTangent ? expand(graph, op, in) : std::nullopt;
+  if (!is_empty && attention->pass() != AttentionPrimitive::Pass::kTangent) return std::nullopt;
+  return attention->expand(in);
 }
 
 bool has_attention(const Graph& graph) {
@@ -184,7 +180,5 @@ GraphPtr form_attention(const GraphPtr& graph) {
   if (!has_attention(*graph) && !may_spell_attention(*graph)) return graph;
   return remove_dead_code(rewrite(*graph, {recognize, expand_unblocked, absorb_bands}));
 }
-
-GraphPtr expand_attention(const GraphPtr& graph) { return has_attention(*graph) ? rewrite(*graph, {expand}) : graph; }
 
 }  // namespace lisse

@@ -12,8 +12,6 @@ GraphPtr inline_calls(const GraphPtr& graph);
 // Recognises attention that is written by hand, and turns masks that are bands of diagonals into its window. Leaves
 // only the forward and backward passes, on operands that aren't empty.
 GraphPtr form_attention(const GraphPtr& graph);
-// Writes attention as products and a softmax, for a back end that has no blocked form of it.
-GraphPtr expand_attention(const GraphPtr& graph);
 
 // Moves out of each loop what is the same at every step. Where memory allows, the products of a scan's slices with
 // fixed weights become one product before it, and the products that it only adds up become one after it.

@@ -12,6 +12,8 @@ namespace {
 // What NVIDIA recommends for Hopper, and more than earlier devices use.
 constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 constexpr int64_t kBestAlignment = 16;
+// In elements, of the rows of what a GELU took.
+constexpr int64_t kSumAlignment = 8;
 
 using Descriptor = std::shared_ptr<void>;
 
@@ -43,6 +45,8 @@ class Blas {
     if (std::max({product.batch, product.rows, product.columns, product.depth}) > INT32_MAX) return {};
     const Context::Scope scope(context_);
     const Product::Operand dense{0, product.rows * product.columns, product.columns, 1, kBestAlignment};
+    const Product::Epilogue epilogue = product.epilogue;
+    if (epilogue.keeps_sum && product.columns % kSumAlignment != 0) return {};
     const Descriptor operation = operation_of(product);
     const Descriptor a = layout_of(product.operands, product.rhs, product.batch, product.depth, product.columns);
     const Descriptor b = layout_of(product.operands, product.lhs, product.batch, product.rows, product.depth);
@@ -55,15 +59,19 @@ class Blas {
     if (status != 0 || found == 0 || best.status != 0) return {};
 
     return [=, this](std::byte* const* data) {
-      const std::lock_guard lock(mutex_);  // the address of the bias is part of the operation
+      const std::lock_guard lock(mutex_);  // the addresses of the bias and the sum are part of the operation
       const Context::Scope running(context_);
-      if (product.adds_bias) set<void*>(blas_.cublasLtMatmulDescSetAttribute, operation, kBiasAddress, data[3]);
+      std::byte* const* further = data + 3;
+      if (epilogue.adds_bias) set<void*>(blas_.cublasLtMatmulDescSetAttribute, operation, kBiasAddress, *further++);
+      const std::byte* residual = epilogue.adds_residual ? *further++ : data[2];
+      if (epilogue.keeps_sum) set<void*>(blas_.cublasLtMatmulDescSetAttribute, operation, kSumAddress, *further);
       const size_t bytes = itemsize(product.operands);
-      require(blas_.cublasLtMatmul(handle_, operation.get(), scale_for(product.operands, 1),
-                                   data[1] + product.rhs.offset * bytes, a.get(), data[0] + product.lhs.offset * bytes,
-                                   b.get(), scale_for(product.operands, 0), data[2], d.get(), data[2], d.get(),
-                                   &best.algorithm, workspace_, kWorkspaceBytes, context_.stream()),
-              "cublasLtMatmul");
+      require(
+          blas_.cublasLtMatmul(handle_, operation.get(), scale_for(product.operands, 1),
+                               data[1] + product.rhs.offset * bytes, a.get(), data[0] + product.lhs.offset * bytes,
+                               b.get(), scale_for(product.operands, epilogue.adds_residual ? 1 : 0), residual, d.get(),
+                               data[2], d.get(), &best.algorithm, workspace_, kWorkspaceBytes, context_.stream()),
+          "cublasLtMatmul");
     };
   }
 
@@ -82,12 +90,19 @@ class Blas {
     const auto setter = blas_.cublasLtMatmulDescSetAttribute;
     set<int32_t>(setter, operation, kFormOfA, product.rhs.column_stride == 1 ? kAsItIs : kTransposed);
     set<int32_t>(setter, operation, kFormOfB, product.lhs.column_stride == 1 ? kAsItIs : kTransposed);
-    if (!product.adds_bias) return operation;
-    set<uint32_t>(setter, operation, kEpilogue, kAddsBias);
-    // The search looks only at this address's alignment.
-    const int64_t alignment =
-        std::gcd(kBestAlignment, product.columns * static_cast<int64_t>(itemsize(product.result)));
-    set<void*>(setter, operation, kBiasAddress, workspace_ + alignment);
+    const Product::Epilogue& epilogue = product.epilogue;
+    const uint32_t flags =
+        (epilogue.adds_bias ? kAddsBias : 0) | (epilogue.activation == Product::Activation::kRelu ? kRelu : 0) |
+        (epilogue.activation == Product::Activation::kGelu ? kGelu : 0) | (epilogue.keeps_sum ? kGeluWithSum : 0);
+    if (flags != 0) set(setter, operation, kEpilogue, flags);
+    // The search looks only at the alignment of these addresses.
+    std::byte* aligned =
+        workspace_ + std::gcd(kBestAlignment, product.columns * static_cast<int64_t>(itemsize(product.result)));
+    if (epilogue.adds_bias) set<void*>(setter, operation, kBiasAddress, aligned);
+    if (!epilogue.keeps_sum) return operation;
+    set<void*>(setter, operation, kSumAddress, aligned);
+    set<int64_t>(setter, operation, kSumRowStride, product.columns);
+    if (product.batch > 1) set<int64_t>(setter, operation, kSumBatchStride, product.rows * product.columns);
     return operation;
   }
 

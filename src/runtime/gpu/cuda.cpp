@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <mutex>
 
 #include "base/format.h"
-#include "base/integers.h"
+#include "runtime/gpu/cudnn.h"
+#include "runtime/gpu/transfers.h"
 
 namespace lisse::gpu {
 namespace cuda {
@@ -20,54 +20,10 @@ constexpr int64_t kArgumentBytes = 4096;
 
 thread_local bool is_recording = false;
 
-// Uploads go through pinned memory, from which the device fetches them when their turn comes. A block is filled from
-// end to end, and is used again once the device has passed the event that follows its last copy.
-class Uploader {
- public:
-  explicit Uploader(const Context& context) : context_(context) {
-    const Context::Scope scope(context);
-    for (Block& block : blocks_) {
-      check(api().cuMemHostAlloc(&block.memory, kBlockBytes, 0), "cuMemHostAlloc");
-      check(api().cuEventCreate(&block.emptied, kUntimedEvent), "cuEventCreate");
-    }
-  }
-
-  void upload(std::byte* to, const std::byte* from, size_t bytes) {
-    constexpr int64_t kStep = 256;
-    const std::lock_guard lock(mutex_);
-    const Context::Scope scope(context_);
-    for (size_t done = 0; done < bytes;) {
-      if (filled_ == kBlockBytes) {
-        check(api().cuEventRecord(blocks_[current_].emptied, context_.stream()), "cuEventRecord");
-        current_ = (current_ + 1) % blocks_.size();
-        check(api().cuEventSynchronize(blocks_[current_].emptied), "cuEventSynchronize");
-        filled_ = 0;
-      }
-      const size_t piece = std::min(bytes - done, kBlockBytes - filled_);
-      std::byte* staged = blocks_[current_].memory + filled_;
-      std::memcpy(staged, from + done, piece);
-      check(api().cuMemcpyHtoDAsync_v2(to + done, staged, piece, context_.stream()), "cuMemcpyHtoDAsync");
-      filled_ += round_up(static_cast<int64_t>(piece), kStep);
-      done += piece;
-    }
-  }
-
- private:
-  static constexpr size_t kBlockBytes = size_t{8} << 20;
-  struct Block {
-    std::byte* memory = nullptr;
-    void* emptied = nullptr;
-  };
-
-  const Context& context_;
-  std::mutex mutex_;
-  std::array<Block, 4> blocks_;
-  size_t current_ = 0, filled_ = 0;
-};
-
 class CudaDriver final : public Driver {
  public:
-  CudaDriver(int device, Target target) : context_(device), target_(std::move(target)), uploader_(context_) {}
+  CudaDriver(int device, Target target)
+      : context_(device), target_(std::move(target)), uploader_(context_), downloader_(context_) {}
   const Context& context() const { return context_; }
 
   std::byte* allocate(size_t bytes) override {
@@ -86,11 +42,7 @@ class CudaDriver final : public Driver {
 
   void upload(std::byte* to, const std::byte* from, size_t bytes) override { uploader_.upload(to, from, bytes); }
 
-  void download(std::byte* to, const std::byte* from, size_t bytes) override {
-    const Context::Scope scope(context_);
-    check(api().cuMemcpyDtoHAsync_v2(to, from, bytes, context_.stream()), "cuMemcpyDtoHAsync");
-    wait();
-  }
+  void download(std::byte* to, const std::byte* from, size_t bytes) override { downloader_.download(to, from, bytes); }
 
   void copy(std::byte* to, const std::byte* from, size_t bytes) override {
     const Context::Scope scope(context_);
@@ -136,19 +88,28 @@ class CudaDriver final : public Driver {
     return planner_ ? planner_(product) : Routine();
   }
 
-  PlannedConvolution plan_convolution(const Convolution& convolution) override {
-    std::call_once(has_convolver_, [&] { convolver_ = convolution_planner(context_); });
-    return convolver_ ? convolver_(convolution) : PlannedConvolution();
+  PlannedRoutine plan_convolution(const Convolution& convolution) override {
+    return cudnn() != nullptr ? cudnn()->plan(convolution) : PlannedRoutine();
+  }
+
+  PlannedRoutine plan_attention(const Attention& attention) override {
+    return cudnn() != nullptr ? cudnn()->plan(attention) : PlannedRoutine();
   }
 
   std::function<void()> record(const std::function<void()>& work) override { return context_.record(work); }
 
  private:
+  Dnn* cudnn() {
+    std::call_once(has_cudnn_, [&] { cudnn_ = Dnn::open(context_); });
+    return cudnn_.get();
+  }
+
   Context context_;
   Target target_;
   Uploader uploader_;
-  std::once_flag has_planner_, has_convolver_;
-  std::function<PlannedConvolution(const Convolution&)> convolver_;
+  Downloader downloader_;
+  std::once_flag has_planner_, has_cudnn_;
+  std::unique_ptr<Dnn> cudnn_;
   std::function<Routine(const Product&)> planner_;
 };
 
@@ -204,7 +165,10 @@ Context::Context(int device) {
   check(api().cuDevicePrimaryCtxRetain(&handle_, device), "cuDevicePrimaryCtxRetain");
   const Scope scope(*this);
   for (void** stream : {&stream_, &recording_stream_})
-    check(api().cuStreamCreate(stream, kIndependentStream), "cuStreamCreate");
+    check(api().cuStreamCreateWithPriority(stream, kIndependentStream, 0), "cuStreamCreateWithPriority");
+  // An exchange is a kernel too, and other devices wait for it, so its blocks go ahead of those still to be started.
+  for (void*& stream : side_streams_)
+    check(api().cuStreamCreateWithPriority(&stream, kIndependentStream, -1), "cuStreamCreateWithPriority");
 }
 
 Context::Scope::~Scope() {
@@ -243,6 +207,24 @@ std::function<void()> Context::record(const std::function<void()>& work) const {
     const Scope launching(*this);
     check(api().cuGraphLaunch(kept.get(), stream_), "cuGraphLaunch");
   };
+}
+
+Event::Event() {
+  void* made = nullptr;
+  check(api().cuEventCreate(&made, kUntimedEvent), "cuEventCreate");
+  handle_ = {made, api().cuEventDestroy_v2};
+}
+
+void Event::mark(void* stream) const { check(api().cuEventRecord(handle_.get(), stream), "cuEventRecord"); }
+void Event::hold_up(void* stream) const {
+  check(api().cuStreamWaitEvent(stream, handle_.get(), 0), "cuStreamWaitEvent");
+}
+void Event::wait() const { check(api().cuEventSynchronize(handle_.get()), "cuEventSynchronize"); }
+
+bool Event::is_passed() const {
+  const int status = api().cuEventQuery(handle_.get());
+  if (status != kNotReady) check(status, "cuEventQuery");
+  return status == 0;
 }
 
 const Context& context_of(Driver& driver) { return dynamic_cast<CudaDriver&>(driver).context(); }

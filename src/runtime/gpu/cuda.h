@@ -13,7 +13,7 @@ int driver_major_version();
 // Throws MemoryError or InternalError unless the driver's status is success.
 void check(int status, const char* call);
 
-// A device's primary context, which other libraries in the process share, and our stream in it.
+// A device's primary context, which other libraries in the process share, and our streams in it.
 class Context {
  public:
   explicit Context(int device);
@@ -29,11 +29,31 @@ class Context {
 
   // Where this thread's work goes: to the device, or into a recording.
   void* stream() const;
+  // Each works beside stream(), and waits for it only where an Event says so.
+  enum Side : uint8_t { kUploads, kDownloads, kExchanges };
+  void* side_stream(Side side) const { return side_streams_[side]; }
   // See Driver::record.
   std::function<void()> record(const std::function<void()>& work) const;
 
  private:
   void *handle_ = nullptr, *stream_ = nullptr, *recording_stream_ = nullptr;
+  std::array<void*, 3> side_streams_{};
+};
+
+// A place in a stream. One that was never marked has been passed. Its context must be current.
+class Event {
+ public:
+  Event();
+
+  // After all that is queued there now.
+  void mark(void* stream) const;
+  // What is queued in `stream` from now on waits for the latest mark.
+  void hold_up(void* stream) const;
+  bool is_passed() const;
+  void wait() const;
+
+ private:
+  std::unique_ptr<void, int (*)(void*)> handle_{nullptr, nullptr};
 };
 
 // Of a device that find_cuda_devices has opened.
@@ -51,8 +71,6 @@ struct Target {
 
 // See Driver::plan_product. It is empty if cuBLASLt isn't there.
 std::function<Routine(const Product&)> product_planner(const Context& context);
-// The same for cuDNN.
-std::function<PlannedConvolution(const Convolution&)> convolution_planner(const Context& context);
 
 // The number 0 or 1, as both libraries take the factors of a result of this dtype.
 inline const void* scale_for(DType dtype, int value) {

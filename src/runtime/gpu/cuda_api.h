@@ -1,4 +1,4 @@
-// What Lisse uses of CUDA's driver, NVRTC, cuBLASLt, cuDNN and NCCL. See library.h.
+// What Lisse uses of CUDA's driver, NVRTC, cuBLASLt and NCCL. See library.h.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 
 #define LISSE_CUDA_CONSTANTS(X)                                      \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                       \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                            \
   X(kMajorVersion, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(kMinorVersion, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   X(kIndependentStream, CU_STREAM_NON_BLOCKING, 1)                   \
@@ -27,10 +28,13 @@
   X(cuDevicePrimaryCtxRetain, int, void**, int)                                                                      \
   X(cuCtxPushCurrent_v2, int, void*)                                                                                 \
   X(cuCtxPopCurrent_v2, int, void**)                                                                                 \
-  X(cuStreamCreate, int, void**, unsigned)                                                                           \
+  X(cuStreamCreateWithPriority, int, void**, unsigned, int)                                                          \
+  X(cuStreamWaitEvent, int, void*, void*, unsigned)                                                                  \
   X(cuStreamSynchronize, int, void*)                                                                                 \
   X(cuEventCreate, int, void**, unsigned)                                                                            \
   X(cuEventRecord, int, void*, void*)                                                                                \
+  X(cuEventQuery, int, void*)                                                                                        \
+  X(cuEventDestroy_v2, int, void*)                                                                                   \
   X(cuEventSynchronize, int, void*)                                                                                  \
   X(cuMemAlloc_v2, int, std::byte**, size_t)                                                                         \
   X(cuMemFree_v2, int, std::byte*)                                                                                   \
@@ -64,29 +68,35 @@
   X(nvrtcGetPTXSize, int, void*, size_t*)                                                                   \
   X(nvrtcGetPTX, int, void*, char*)
 
-#define LISSE_CUBLAS_CONSTANTS(X)                                 \
-  X(kReal32, CUDA_R_32F, 0)                                       \
-  X(kReal64, CUDA_R_64F, 1)                                       \
-  X(kReal16, CUDA_R_16F, 2)                                       \
-  X(kRealBrain16, CUDA_R_16BF, 14)                                \
-  X(kCompute32, CUBLAS_COMPUTE_32F, 68)                           \
-  X(kCompute64, CUBLAS_COMPUTE_64F, 70)                           \
-  X(kComputeTf32, CUBLAS_COMPUTE_32F_FAST_TF32, 77)               \
-  X(kAsItIs, CUBLAS_OP_N, 0)                                      \
-  X(kTransposed, CUBLAS_OP_T, 1)                                  \
-  X(kFormOfA, CUBLASLT_MATMUL_DESC_TRANSA, 3)                     \
-  X(kFormOfB, CUBLASLT_MATMUL_DESC_TRANSB, 4)                     \
-  X(kEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE, 7)                  \
-  X(kBiasAddress, CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)           \
-  X(kAddsBias, CUBLASLT_EPILOGUE_BIAS, 4)                         \
-  X(kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)           \
-  X(kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6) \
-  X(kMostWorkspace, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)  \
-  X(kReductions, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3)   \
-  X(kAlignmentOfA, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5) \
-  X(kAlignmentOfB, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6) \
-  X(kAlignmentOfC, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7) \
-  X(kAlignmentOfD, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8) \
+#define LISSE_CUBLAS_CONSTANTS(X)                                        \
+  X(kReal32, CUDA_R_32F, 0)                                              \
+  X(kReal64, CUDA_R_64F, 1)                                              \
+  X(kReal16, CUDA_R_16F, 2)                                              \
+  X(kRealBrain16, CUDA_R_16BF, 14)                                       \
+  X(kCompute32, CUBLAS_COMPUTE_32F, 68)                                  \
+  X(kCompute64, CUBLAS_COMPUTE_64F, 70)                                  \
+  X(kComputeTf32, CUBLAS_COMPUTE_32F_FAST_TF32, 77)                      \
+  X(kAsItIs, CUBLAS_OP_N, 0)                                             \
+  X(kTransposed, CUBLAS_OP_T, 1)                                         \
+  X(kFormOfA, CUBLASLT_MATMUL_DESC_TRANSA, 3)                            \
+  X(kFormOfB, CUBLASLT_MATMUL_DESC_TRANSB, 4)                            \
+  X(kEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE, 7)                         \
+  X(kBiasAddress, CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)                  \
+  X(kAddsBias, CUBLASLT_EPILOGUE_BIAS, 4)                                \
+  X(kRelu, CUBLASLT_EPILOGUE_RELU, 2)                                    \
+  X(kGelu, CUBLASLT_EPILOGUE_GELU, 32)                                   \
+  X(kGeluWithSum, CUBLASLT_EPILOGUE_GELU_AUX, 160)                       \
+  X(kSumAddress, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, 11)          \
+  X(kSumRowStride, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, 12)             \
+  X(kSumBatchStride, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE, 13) \
+  X(kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)                  \
+  X(kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)        \
+  X(kMostWorkspace, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)         \
+  X(kReductions, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3)          \
+  X(kAlignmentOfA, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5)        \
+  X(kAlignmentOfB, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6)        \
+  X(kAlignmentOfC, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7)        \
+  X(kAlignmentOfD, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)        \
   X(kReducesApart, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)
 
 #define LISSE_CUBLAS_FUNCTIONS(X)                                                                                     \
@@ -103,37 +113,6 @@
   X(cublasLtMatmulAlgoGetHeuristic, int, void*, void*, void*, void*, void*, void*, void*, int, Heuristic*, int*)      \
   X(cublasLtMatmul, int, void*, void*, const void*, const void*, void*, const void*, void*, const void*, const void*, \
     void*, void*, void*, const Algorithm*, void*, size_t, void*)
-
-#define LISSE_CUDNN_CONSTANTS(X)              \
-  X(kDnn32, CUDNN_DATA_FLOAT, 0)              \
-  X(kDnn64, CUDNN_DATA_DOUBLE, 1)             \
-  X(kDnn16, CUDNN_DATA_HALF, 2)               \
-  X(kDnnBrain16, CUDNN_DATA_BFLOAT16, 9)      \
-  X(kChannelsLast, CUDNN_TENSOR_NHWC, 1)      \
-  X(kCorrelation, CUDNN_CROSS_CORRELATION, 1) \
-  X(kTensorCores, CUDNN_TENSOR_OP_MATH, 1)    \
-  X(kNoTensorCores, CUDNN_FMA_MATH, 3)        \
-  X(kDeterministic, CUDNN_DETERMINISTIC, 1)
-
-#define LISSE_CUDNN_FUNCTIONS(X)                                                                                 \
-  X(cudnnGetErrorString, const char*, int)                                                                       \
-  X(cudnnCreate, int, void**)                                                                                    \
-  X(cudnnSetStream, int, void*, void*)                                                                           \
-  X(cudnnCreateTensorDescriptor, int, void**)                                                                    \
-  X(cudnnSetTensor4dDescriptor, int, void*, int, int, int, int, int, int)                                        \
-  X(cudnnDestroyTensorDescriptor, int, void*)                                                                    \
-  X(cudnnCreateFilterDescriptor, int, void**)                                                                    \
-  X(cudnnSetFilter4dDescriptor, int, void*, int, int, int, int, int, int)                                        \
-  X(cudnnDestroyFilterDescriptor, int, void*)                                                                    \
-  X(cudnnCreateConvolutionDescriptor, int, void**)                                                               \
-  X(cudnnSetConvolution2dDescriptor, int, void*, int, int, int, int, int, int, int, int)                         \
-  X(cudnnSetConvolutionGroupCount, int, void*, int)                                                              \
-  X(cudnnSetConvolutionMathType, int, void*, int)                                                                \
-  X(cudnnDestroyConvolutionDescriptor, int, void*)                                                               \
-  X(cudnnGetConvolutionForwardAlgorithm_v7, int, void*, void*, void*, void*, void*, int, int*, Candidate*)       \
-  X(cudnnGetConvolutionForwardWorkspaceSize, int, void*, void*, void*, void*, void*, int, size_t*)               \
-  X(cudnnConvolutionForward, int, void*, const void*, void*, const void*, void*, const void*, void*, int, void*, \
-    size_t, const void*, void*, void*)
 
 #define LISSE_NCCL_CONSTANTS(X) \
   X(kBytes, ncclUint8, 1)       \
@@ -158,7 +137,6 @@ namespace lisse::gpu::cuda {
 
 LISSE_CUDA_CONSTANTS(LISSE_DECLARE_CONSTANT)
 LISSE_CUBLAS_CONSTANTS(LISSE_DECLARE_CONSTANT)
-LISSE_CUDNN_CONSTANTS(LISSE_DECLARE_CONSTANT)
 LISSE_NCCL_CONSTANTS(LISSE_DECLARE_CONSTANT)
 
 struct Algorithm {
@@ -170,14 +148,6 @@ struct Heuristic {
   int status;
   float waves;
   int reserved[4];
-};
-
-struct Candidate {
-  int algorithm, status;
-  float milliseconds;
-  size_t workspace_bytes;
-  int determinism, mathematics;
-  int reserved[3];
 };
 
 struct Api {
@@ -198,11 +168,6 @@ struct BlasApi {
       : library("cuBLASLt", {major >= 13 ? "libcublasLt.so.13" : "libcublasLt.so.12", "libcublasLt.so.12"}) {}
   Library library;
   LISSE_CUBLAS_FUNCTIONS(LISSE_DECLARE_FUNCTION)
-};
-
-struct DnnApi {
-  Library library{"cuDNN", {"libcudnn.so.9"}};
-  LISSE_CUDNN_FUNCTIONS(LISSE_DECLARE_FUNCTION)
 };
 
 struct NcclApi {

@@ -34,10 +34,20 @@ struct Product {
     int64_t offset = 0, batch_stride = 0, row_stride = 0, column_stride = 0;
     int64_t alignment = 0;  // of its array, in bytes
   };
+  enum class Activation : uint8_t { kNone, kRelu, kGelu };  // the last is the approximation by tanh
+  // The result is activation(product + bias + residual). These arrays have the result's dtype.
+  struct Epilogue {
+    bool adds_bias = false;      // a vector, to each row
+    bool adds_residual = false;  // laid out as the result is
+    Activation activation = Activation::kNone;
+    bool keeps_sum = false;  // what a GELU takes is a second result
+
+    friend bool operator==(const Epilogue&, const Epilogue&) = default;
+  };
   DType operands = float32, result = float32;
   int64_t batch = 1, rows = 0, columns = 0, depth = 0;
   Operand lhs, rhs;
-  bool adds_bias = false;  // a vector, to each row
+  Epilogue epilogue{};
 };
 
 // Queues work on the arrays at these addresses.
@@ -50,8 +60,29 @@ struct Convolution {
   int batch = 1, groups = 1, inputs = 1, outputs = 1;
   std::array<int, 2> image{1, 1}, window{1, 1}, result{1, 1}, strides{1, 1}, dilation{1, 1}, padding{0, 0};
 };
-struct PlannedConvolution {
-  Routine routine{};  // on the input, the kernel, the result and the workspace
+
+// Attention on 16-bit floats. The output, its slope and the operands' slopes are dense, with the axes (batch, rows,
+// heads, features). The residual is each query's log-sum-exp, in float32, with the axes (batch, heads, queries).
+struct Attention {
+  static constexpr int64_t kUnbounded = -1;
+  // In elements. Features are adjacent, and every row begins at a multiple of 16 bytes.
+  struct Operand {
+    int64_t offset = 0, batch_stride = 0, head_stride = 0, row_stride = 0;
+
+    friend bool operator==(const Operand&, const Operand&) = default;
+  };
+  DType dtype = bfloat16;
+  bool is_backward = false;
+  int64_t batch = 1, heads = 1, key_heads = 1, queries = 0, keys = 0, features = 0, value_features = 0;
+  int64_t behind = kUnbounded, ahead = kUnbounded;  // query i sees the keys from i - behind to i + ahead
+  float scale = 1;
+  Operand query, key, value;
+
+  friend bool operator==(const Attention&, const Attention&) = default;
+};
+
+struct PlannedRoutine {
+  Routine routine{};  // its last array is the workspace
   int64_t workspace_bytes = 0;
 };
 
@@ -82,9 +113,14 @@ class Driver {
   // The kernel's arguments are the arrays, and then one struct if `numbers` isn't empty.
   virtual void launch(void* kernel, int64_t blocks, Span<std::byte*> arrays, const std::string& numbers) = 0;
 
-  // A library's routine on the lhs, the rhs, the result and the bias. Empty if no library at hand computes this.
+  // Each gives a library's routine, which is empty if no library at hand computes this.
+  // On the lhs, the rhs and the result, and then whichever there are of the bias, the residual and the sum.
   virtual Routine plan_product(const Product& product) = 0;
-  virtual PlannedConvolution plan_convolution(const Convolution& /*convolution*/) { return {}; }
+  // On the input, the kernel and the result.
+  virtual PlannedRoutine plan_convolution(const Convolution& /*convolution*/) { return {}; }
+  // On the query, the key, the value, the output and the residual. The backward pass then has the output's slope, and
+  // those of the first three.
+  virtual PlannedRoutine plan_attention(const Attention& /*attention*/) { return {}; }
 
   // A function that queues, at once, all that `work` would have. It is empty if the driver can't record.
   virtual std::function<void()> record(const std::function<void()>& /*work*/) { return {}; }

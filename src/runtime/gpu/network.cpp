@@ -80,10 +80,19 @@ void* end_of(const std::vector<int>& ordinals, int64_t rank) {
   return groups[ordinals][rank];
 }
 
-// An exchange is queued in the device's one stream, like a kernel, so nothing is left to wait for.
+// Exchanges have a stream of their own, so the kernels between start() and finish() run beside them.
 class NcclCommunicator final : public GpuCommunicator {
  public:
   using GpuCommunicator::GpuCommunicator;
+
+  // After a failure, the memory of an unfinished exchange goes back to the cache.
+  ~NcclCommunicator() override {
+    try {
+      while (!ends_.empty()) finish(ends_.begin()->first);
+    } catch (const Error&) {
+      return;  // the device has failed too, and runs nothing more
+    }
+  }
 
   void start(const Exchange& exchange, const std::byte* input, std::byte* output) override {
     const int64_t rank = rank_along(mesh_, exchange.axes, position());
@@ -93,11 +102,33 @@ class NcclCommunicator final : public GpuCommunicator {
 
     const Context& context = context_of(gpu_.driver());
     const Context::Scope scope(context);
-    void* stream = context.stream();
+    void* stream = context.side_stream(Context::kExchanges);
+    const Event& event = ends_[output];
+    event.mark(context.stream());
+    event.hold_up(stream);
+    queue(exchange, input, output, {end, rank, std::ssize(group)}, stream);
+    event.mark(stream);
+    gpu_.count(&DeviceStats::library_calls);
+  }
+
+  void finish(const std::byte* output) override {
+    const Context& context = context_of(gpu_.driver());
+    const Context::Scope scope(context);
+    ends_.at(output).hold_up(context.stream());
+    ends_.erase(output);
+  }
+
+ private:
+  struct Member {
+    void* end;
+    int64_t rank, of;
+  };
+
+  static void queue(const Exchange& exchange, const std::byte* input, std::byte* output, Member member, void* stream) {
+    const auto [end, rank, members] = member;
     const DType dtype = exchange.dtype;
     const int code = dtype == float32 ? kFloat32 : dtype == float64 ? kFloat64 : dtype == int32 ? kInt32 : kInt64;
-    const size_t bytes = exchange.bytes, piece = bytes / group.size();
-    gpu_.count(&DeviceStats::library_calls);
+    const size_t bytes = exchange.bytes, piece = bytes / members;
     switch (exchange.kind) {
       case ExchangeKind::kAllReduce:
         return require(nccl()->ncclAllReduce(input, output, bytes / itemsize(dtype), code, kSum, end, stream));
@@ -110,7 +141,7 @@ class NcclCommunicator final : public GpuCommunicator {
     if (is_permute && exchange.sources[rank] < 0)
       check(api().cuMemsetD8Async(output, 0, bytes, stream), "cuMemsetD8Async");
     require(nccl()->ncclGroupStart());
-    for (int peer = 0; peer < std::ssize(group); ++peer) {
+    for (int peer = 0; peer < members; ++peer) {
       const size_t offset = is_permute ? 0 : peer * piece, size = is_permute ? bytes : piece;
       if (!is_permute || exchange.sources[peer] == rank)
         require(nccl()->ncclSend(input + offset, size, kBytes, peer, end, stream));
@@ -120,9 +151,6 @@ class NcclCommunicator final : public GpuCommunicator {
     require(nccl()->ncclGroupEnd());
   }
 
-  void finish(const std::byte* /*output*/) override {}
-
- private:
   std::vector<int> ordinals_of_group(const Axes& axes) const {
     const Axes others = other_axes(axes, std::ssize(mesh_.sizes()));
     std::vector<int> ordinals(span_of(mesh_, axes));
@@ -142,6 +170,7 @@ class NcclCommunicator final : public GpuCommunicator {
 
   const Exchange meeting_{ExchangeKind::kAllReduce, axis_range(0, std::ssize(mesh_.sizes())), int32, sizeof(int32_t)};
   int32_t sent_ = 0, received_ = 0;
+  std::map<const std::byte*, Event> ends_;  // of the exchanges under way, by their outputs
 };
 
 class GpuNetwork final : public Network {

@@ -192,7 +192,7 @@ class OpenClDriver final : public Driver {
   }
 
   Routine plan_product(const Product& product) override {
-    const bool is_plain = product.result == product.operands && !product.adds_bias;
+    const bool is_plain = product.result == product.operands && product.epilogue == Product::Epilogue{};
     if (!is_plain || is_half(product.operands) || blas_api() == nullptr) return {};
     return [this, product](std::byte* const* data) {
       product.operands == float32 ? multiply<float>(blas_api()->CLBlastSgemmStridedBatched, product, data)
