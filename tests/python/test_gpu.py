@@ -173,3 +173,10 @@ def test_cuda_on_a_fake_driver(on_fake_cuda):
 def test_the_real_cudnn_plans_attention(device, on_fake_cuda):
     variables = on_fake_cuda | {"FAKE_CUDA_DEVICE": description_of(*device)}
     run_suite(SUITE / "test_library_attention.py", **variables, LISSE_GPU_LIBRARIES=1)
+
+
+@slow
+@needs_cuda
+def test_the_gpt_step_spills_no_registers(on_fake_cuda, tmp_path):
+    assert "library_attention_backward" in python(SUITE / "explain_gpt_step.py", **on_fake_cuda, LISSE_DUMP=tmp_path)
+    print(python(ROOT / "tools" / "check_cuda_kernels.py", tmp_path, "--no-spills"))

@@ -27,6 +27,16 @@ GraphPtr simplify_for(Gpu& gpu, const GraphPtr& graph, Dump& dump) {
   return simplify(use_libraries(graph, gpu), dump, {"prepare_for_gpu", prepare_for_gpu});
 }
 
+// In the other dialect too, as a GPU would get them.
+void write_kernels(const KernelBatch& kernels, const Properties& device, Dump& dump) {
+  for (const Dialect dialect : {Dialect::kCuda, Dialect::kOpenCl}) {
+    Properties other;
+    other.dialect = dialect;
+    dump.write(dialect == Dialect::kCuda ? "kernels.cu" : "kernels.cl",
+               [&] { return prelude_for(device.dialect == dialect ? device : other) + kernels.text(); });
+  }
+}
+
 // A program with the bodies of its branches and loops.
 class Compiler {
  public:
@@ -35,8 +45,7 @@ class Compiler {
   std::shared_ptr<const LoadedProgram> load(const GraphPtr& graph, const Mask& donated, std::string_view name) && {
     Dump dump(name);
     Executable executable = compile(graph, donated, dump);
-    dump.write("kernels.cu", [&] { return source_in(Dialect::kCuda); });
-    dump.write("kernels.cl", [&] { return source_in(Dialect::kOpenCl); });
+    write_kernels(kernels_, gpu_.properties(), dump);
     kernels_.load();
     return std::make_shared<const LoadedProgram>(gpu_, std::move(executable), std::move(checks_), never_waits_);
   }
@@ -103,13 +112,6 @@ class Compiler {
     return kernel_routine(std::move(ready));
   }
 
-  // In the other dialect, as a GPU would get it.
-  std::string source_in(Dialect dialect) const {
-    Properties other;
-    other.dialect = dialect;
-    return prelude_for(gpu_.properties().dialect == dialect ? gpu_.properties() : other) + kernels_.text();
-  }
-
   Gpu& gpu_;
   KernelBatch kernels_;
   Checks checks_;
@@ -133,6 +135,13 @@ Outline outline(const GraphPtr& graph, Device device) {
     std::set<std::string> distinct;
     sources.push_back(join(
         work.calls, "", [&](const Call& call) { return distinct.insert(call.text).second ? named_text(call) : ""; }));
+  }
+  if (dump.is_on()) {
+    KernelBatch kernels(Gpu::of(device));
+    for (const Work& work : plan.work) {
+      for (const Call& call : work.calls) kernels.add(call);
+    }
+    write_kernels(kernels, Gpu::of(device).properties(), dump);
   }
   return {simplified, std::move(plan.program), std::move(sources)};
 }

@@ -159,9 +159,7 @@ Ending plain_ending(const Launch& launch, DType operands, const Program& program
       kernel.exprs[users[0]].dtype == operands)
     product = users[0];
   const DType dtype = kernel.exprs[product].dtype;
-  if (kernel.stores.size() == 1 && kernel.stores[0].value == product)
-    return {.dtype = dtype, .arrays = {array_of(launch, kernel.stores[0].buffer)}};
-  // Where the program keeps the product too, as a derivative makes it do, the library writes it there.
+  // Where the program keeps the product, the library writes it there.
   Ending ending{dtype};
   const auto kept = std::ranges::find_if(kernel.stores, [&](const Store& store) {
     const TensorId array = array_of(launch, store.buffer);
@@ -173,6 +171,7 @@ Ending plain_ending(const Launch& launch, DType operands, const Program& program
     ending.arrays = {array_of(launch, kept->buffer)};
     kernel.stores.erase(kept);
   }
+  if (kernel.stores.empty()) return ending;
   const ExprId offset = add_offset(kernel, 0, static_cast<int>(kernel.extents.size()));
   kernel.exprs[product] = {.kind = ExprKind::kLoad, .dtype = dtype, .operands = {offset}};
   ending.rest = std::move(kernel);
