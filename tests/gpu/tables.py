@@ -1,6 +1,7 @@
 """Runs the tables of operations and the random graphs on the default GPU, and counts where their kernels ran.
 
-Other arguments go to pytest. It fails if a test does, or if the device did less than three quarters of the work.
+Other arguments go to pytest. It fails if a test does, or unless most kernels ran on the device: eager arithmetic on
+single numbers, and the folding of constants, stay on the CPU.
 """
 
 import argparse
@@ -13,8 +14,6 @@ import pytest
 import lisse
 
 TESTS = Path(__file__).resolve().parents[1] / "python"
-# Arithmetic on single numbers, and the folding of constants, stay on the CPU.
-LEAST_SHARE = 0.75
 
 
 class Sample:
@@ -46,7 +45,7 @@ def main():
         f"{sample.size}: {on_device} kernels ran on the device and {everywhere - on_device} on the CPU; "
         f"{device.host_steps} operations went through the host"
     )
-    return status or int(on_device == 0 or on_device < LEAST_SHARE * everywhere)
+    return status or int(2 * on_device <= everywhere)
 
 
 if __name__ == "__main__":

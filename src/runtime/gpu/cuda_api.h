@@ -150,6 +150,7 @@ struct Heuristic {
   int reserved[4];
 };
 
+// NOLINTBEGIN(readability-identifier-naming): the libraries' own names
 struct Api {
   Library library{"NVIDIA's driver", {"libcuda.so.1"}};
   LISSE_CUDA_FUNCTIONS(LISSE_DECLARE_FUNCTION)
@@ -174,5 +175,6 @@ struct NcclApi {
   Library library{"NCCL", {"libnccl.so.2"}};
   LISSE_NCCL_FUNCTIONS(LISSE_DECLARE_FUNCTION)
 };
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace lisse::gpu::cuda

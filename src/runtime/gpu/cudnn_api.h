@@ -140,9 +140,11 @@ struct Candidate {
   int reserved[3];
 };
 
+// NOLINTBEGIN(readability-identifier-naming): the libraries' own names
 struct DnnApi {
   Library library{"cuDNN", {"libcudnn.so.9"}};
   LISSE_CUDNN_FUNCTIONS(LISSE_DECLARE_FUNCTION)
 };
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace lisse::gpu::cuda

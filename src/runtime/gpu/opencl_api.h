@@ -74,6 +74,7 @@ namespace lisse::gpu::opencl {
 LISSE_OPENCL_CONSTANTS(LISSE_DECLARE_CONSTANT)
 LISSE_CLBLAST_CONSTANTS(LISSE_DECLARE_CONSTANT)
 
+// NOLINTBEGIN(readability-identifier-naming): the libraries' own names
 struct Api {
   Library library{"the OpenCL loader", {"libOpenCL.so.1"}};
   LISSE_OPENCL_FUNCTIONS(LISSE_DECLARE_FUNCTION)
@@ -83,5 +84,6 @@ struct BlasApi {
   Library library{"CLBlast", {"libclblast.so.1"}};
   LISSE_CLBLAST_FUNCTIONS(LISSE_DECLARE_FUNCTION)
 };
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace lisse::gpu::opencl
