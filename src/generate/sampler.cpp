@@ -132,9 +132,11 @@ Sampler::Sampler(const Options& options)
     throw ValueError(fmt::format("a temperature of {} needs a random key", temperature_),
                      {.hint = "pass key=lisse.random.key(seed), or a temperature of 0 for the likeliest tokens"});
   }
-  // A draw depends on its place alone, so more of them change none. Several keep the kernel the same.
+  // A draw depends on its place alone, so more of them change none. A few round counts share their programs.
+  constexpr uint64_t kLeastDraws = 64;
+  const auto count = static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(options.max_tokens, kLeastDraws)));
   const TraceScope eager(eager_trace());
-  draws_ = random::uniform(options.key, {options.max_tokens + 1}, float64).to_vector<double>();
+  draws_ = random::uniform(options.key, {count}, float64).to_vector<double>();
 }
 
 std::optional<Sampler::Choice> Sampler::choose(const float* logits, int64_t count, const DecodingCode& code) {
