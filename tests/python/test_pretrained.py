@@ -2,7 +2,9 @@
 
 import copy
 import json
+import os
 import pickle
+import shutil
 import sys
 import types
 
@@ -14,7 +16,6 @@ import lisse
 import lisse.numpy as jnp
 from lisse import NamedSharding, P, errors, models, nn, optim, random, train
 from lisse._command import main
-from lisse.models import _hub
 
 BLOCKS = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
 TEXT = BLOCKS | {"vocab_size": 30, "max_position_embeddings": 12}
@@ -369,20 +370,45 @@ def test_what_is_not_a_model(folder):
         models.from_pretrained(folder)
 
 
-def test_the_hub_is_asked_only_for_what_is_needed(folder, monkeypatch):
-    asked = []
+@pytest.fixture
+def downloads(folder, tmp_path_factory, monkeypatch):
+    """A Hub that has `folder` as someone/tiny. Gives the revision and the new files of each request to it."""
+    snapshot, asked = tmp_path_factory.mktemp("commit"), []
 
-    def snapshot_download(name, revision, allow_patterns):
+    def snapshot_download(name, revision, allow_patterns, tqdm_class):
         if name != "someone/tiny":
             raise OSError("404 Client Error")
-        asked.append((revision, allow_patterns))
-        return str(folder)
+        wanted = {path.name for pattern in allow_patterns for path in folder.glob(pattern)}
+        asked.append(("pinned" if revision == snapshot.name else revision, wanted - set(os.listdir(snapshot))))
+        for each in wanted:
+            shutil.copy(folder / each, snapshot)
+        return str(snapshot)
 
     monkeypatch.setitem(sys.modules, "huggingface_hub", types.SimpleNamespace(snapshot_download=snapshot_download))
+    monkeypatch.setitem(sys.modules, "huggingface_hub.utils", types.SimpleNamespace(tqdm=object))
+    return asked
+
+
+def test_the_hub_is_asked_only_for_what_is_needed(folder, downloads):
     split_into_shards(folder)
-    assert lisse.tree_equal(models.from_pretrained("someone/tiny", revision="v2"), tiny(GPT2))
-    shards = ["part [[]0].safetensors", "part [[]1].safetensors"]
-    assert asked == [("v2", [*_hub.CONFIGS, _hub.WEIGHTS, _hub.INDEX]), (folder.name, shards)]
+    (folder / "pytorch_model.bin").touch()
+    for _ in range(2):
+        assert lisse.tree_equal(models.from_pretrained("someone/tiny", revision="v2"), tiny(GPT2))
+    small = {path.name for path in folder.glob("*.json")}
+    assert downloads == [("v2", small), ("pinned", {"part [0].safetensors", "part [1].safetensors"}), ("v2", set())]
+
+
+def test_no_weight_is_downloaded_for_a_config_that_is_refused(folder, downloads):
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"architectures": ["GPT2DoubleHeadsModel"]}))
+    with pytest.raises(errors.ValueError, match="GPT2DoubleHeadsModel"):
+        models.from_pretrained("someone/tiny")
+    assert all(name.endswith(".json") for _, names in downloads for name in names)
+    assert models.from_pretrained("someone/tiny", architecture="AutoModel").config.architecture == "GPT2Model"
+
+
+@pytest.mark.usefixtures("downloads")
+def test_a_name_that_cannot_be_had(monkeypatch):
     with pytest.raises(errors.FileError, match=r"(?s)someone/else.*404"):
         models.from_pretrained("someone/else")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)

@@ -178,7 +178,7 @@ def test_the_command_goes_on_from_lisse_train_past_its_context(tmp_path, capsys)
     (tmp_path / "text").write_text("un été, " * 200, encoding="utf-8")
     flags = ["--steps=150", "--layers=1", "--width=32", "--context=16", "--sample=0", "--learning-rate=0.01"]
     assert main(["train", str(tmp_path / "text"), "--out", str(tmp_path / "run"), *flags]) == 0
-    for model in ("run", "run/model.safetensors"):
+    for model, *options in (["run"], ["run/model.safetensors"], ["run", "--quantize=int8"]):
         capsys.readouterr()
-        assert main(["generate", str(tmp_path / model), "--prompt", "un été, " * 3, "--max-tokens", "50"]) == 0
+        assert main(["generate", str(tmp_path / model), "--prompt", "un été, " * 3, "--max-tokens=50", *options]) == 0
         assert capsys.readouterr().out == "un été, " * 5 + "\n"

@@ -38,5 +38,6 @@ def path(text: str) -> str:
 def add_model_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", type=path, help="a folder, a name on the Hugging Face Hub, or a run of `lisse train`")
+    add("--revision", help="a branch, tag or commit on the Hub")
     add("--dtype", choices=["float32", "bfloat16", "float16", "auto"], help="of the weights (default: float32)")
     add("--quantize", choices=["int8", "int4"], help="round the weights while they are loaded")

@@ -40,7 +40,9 @@ def run(flags: Namespace) -> int:
     from lisse.generate._text_model import Prompt, TextModel, is_trained_here, key_of_seed
 
     text = _standard_input() if flags.prompt == "-" else flags.prompt
-    model = TextModel.from_pretrained(flags.model, flags.dtype, quantize=flags.quantize, max_requests=1)
+    model = TextModel.from_pretrained(
+        flags.model, flags.dtype, quantize=flags.quantize, max_requests=1, revision=flags.revision
+    )
     prompt: Prompt = text
     if flags.system is not None:
         prompt = [{"role": "system", "content": flags.system}, {"role": "user", "content": text}]

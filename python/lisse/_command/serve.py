@@ -81,21 +81,27 @@ def _service(flags: Namespace) -> "Service":
     from lisse._serve.completions import Completions
     from lisse._serve.embeddings import POOLING_FILES, Embeddings, pooling_of
     from lisse._text.settings import read_json
-    from lisse._text.tokenizer import Tokenizer
+    from lisse._text.tokenizer import FILES, Tokenizer
     from lisse.generate._text_model import TextModel, is_trained_here
-    from lisse.models._hub import resolve
+    from lisse.models._hub import resolve_model
 
-    name = flags.name or flags.model
-    folder = None if is_trained_here(flags.model) else resolve(flags.model, ["config.json", *POOLING_FILES])
-    values = read_json(folder / "config.json", {}) if folder else {}
-    if folder and values and not (config := models.Config(values)).is_causal_lm:
-        if not config.vocab_size:
-            raise errors.ValueError(f"{flags.model} is a {config.architecture}, which takes no text")
-        if flags.quantize or flags.context:
-            raise errors.ValueError(f"--quantize and --context are for language models, not a {config.architecture}")
-        encoder = models.from_pretrained(flags.model, flags.dtype, architecture="AutoModel")
-        return Embeddings(name, encoder, Tokenizer.from_pretrained(flags.model), pooling_of(folder), flags.max_queue)
+    name, source, revision = flags.name or flags.model, flags.model, flags.revision
+    if not is_trained_here(source):
+        source, revision = resolve_model(source, revision, also=[*FILES, *POOLING_FILES]), None
+        values = read_json(source / "config.json", {})
+        if values and not (config := models.Config(values)).is_causal_lm:
+            if not config.vocab_size:
+                raise errors.ValueError(f"{flags.model} is a {config.architecture}, which takes no text")
+            if flags.context:
+                raise errors.ValueError(f"--context is for language models, not a {config.architecture}")
+            encoder = models.from_pretrained(source, flags.dtype, architecture="AutoModel", quantize=flags.quantize)
+            return Embeddings(name, encoder, Tokenizer.from_pretrained(source), pooling_of(source), flags.max_queue)
     model = TextModel.from_pretrained(
-        flags.model, flags.dtype, quantize=flags.quantize, max_requests=flags.max_requests, context=flags.context
+        source,
+        flags.dtype,
+        quantize=flags.quantize,
+        max_requests=flags.max_requests,
+        context=flags.context,
+        revision=revision,
     )
     return Completions(name, model, flags.max_requests, flags.max_queue)

@@ -32,11 +32,11 @@ class Tokenizer(ABC):
     end_token: int | None = None
 
     @staticmethod
-    def from_pretrained(name_or_folder: str | os.PathLike[str]) -> "Tokenizer":
+    def from_pretrained(name_or_folder: str | os.PathLike[str], *, revision: str | None = None) -> "Tokenizer":
         """The tokenizer of a model on the hub or in a folder."""
         from lisse.models._hub import resolve
 
-        return PretrainedTokenizer(resolve(name_or_folder, FILES))
+        return PretrainedTokenizer(resolve(name_or_folder, FILES, revision))
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:

@@ -9,8 +9,9 @@ from lisse import errors, models, random
 from lisse._core import Array
 from lisse._text.chat import Message
 from lisse._text.stream import TextStream
-from lisse._text.tokenizer import ByteTokenizer, Tokenizer
+from lisse._text.tokenizer import FILES, ByteTokenizer, Tokenizer
 from lisse.generate._engine import Engine, load_trained
+from lisse.models._hub import resolve_model
 from lisse.typing import DTypeLike
 
 Prompt = str | Sequence[Message]
@@ -58,15 +59,21 @@ class TextModel:
         quantize: Literal["int8", "int4"] | None = None,
         max_requests: int = 8,
         context: int | None = None,
+        revision: str | None = None,
     ) -> "TextModel":
         """Loads what `models.from_pretrained` does, or the output of `lisse train`."""
         if not is_trained_here(name_or_folder):
-            model = models.from_pretrained(name_or_folder, dtype, quantize=quantize)
-            return cls(model, Tokenizer.from_pretrained(name_or_folder), max_requests=max_requests, context=context)
-        if dtype not in (None, "auto", "float32") or quantize is not None:
-            raise errors.ValueError(f"'{name_or_folder}' was made by `lisse train`, and runs only in float32")
-        folder = name_or_folder if os.path.isdir(name_or_folder) else Path(name_or_folder).parent
-        return cls(load_trained(folder), ByteTokenizer(), max_requests=max_requests, context=context)
+            folder = resolve_model(name_or_folder, revision, also=FILES)
+            tokenizer = Tokenizer.from_pretrained(folder)
+            model = models.from_pretrained(folder, dtype, quantize=quantize)
+            return cls(model, tokenizer, max_requests=max_requests, context=context)
+        if dtype not in (None, "auto", "float32") or revision is not None:
+            raise errors.ValueError(
+                f"'{name_or_folder}' was made by `lisse train`, so it has no other dtype or revision"
+            )
+        model = load_trained(name_or_folder if os.path.isdir(name_or_folder) else Path(name_or_folder).parent)
+        model = models.quantize(model, quantize) if quantize else model
+        return cls(model, ByteTokenizer(), max_requests=max_requests, context=context)
 
     def encode(self, prompt: Prompt) -> list[int]:
         """The ids of a text, or of a list of messages in the model's chat template."""

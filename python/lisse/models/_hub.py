@@ -3,10 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from lisse import _core, _extras
+from lisse._text.settings import read_json
+from lisse.models._config import Config
 
 CONFIGS = ("config.json", "generation_config.json")
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -15,10 +18,20 @@ _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 Source = str | os.PathLike[str]
 
 
-def resolve(source: Source, patterns: Sequence[str], revision: str | None = None) -> Path:
+def _hidden_progress_bar() -> type:
+    bar = _extras.require("huggingface_hub.utils", "hub").tqdm
+
+    def start(self: object, *arguments: Any, **options: Any) -> None:
+        bar.__init__(self, *arguments, **(options | {"disable": True}))
+
+    return type("HiddenBar", (bar,), {"__init__": start})
+
+
+def resolve(source: Source, patterns: Sequence[str], revision: str | None = None, *, is_large: bool = False) -> Path:
     """The local folder of `source`. For a name on the Hub, the files that match `patterns` are downloaded first.
 
-    A folder that exists always wins, and only a str can be a name. A pattern that matches no file is no error.
+    A folder that exists always wins, and only a str can be a name. A pattern that matches no file is no error. Only
+    large downloads show their progress.
     """
     if os.path.isdir(source):
         if revision is not None:
@@ -34,17 +47,37 @@ def resolve(source: Source, patterns: Sequence[str], revision: str | None = None
         error.msg = f"There is no folder '{source}', so it is taken for a name on the Hugging Face Hub. {error.msg}"
         error.args = (error.msg,)
         raise
+    bar = None if is_large else _hidden_progress_bar()
     try:
-        return Path(hub.snapshot_download(source, revision=revision, allow_patterns=list(patterns)))
+        return Path(hub.snapshot_download(source, revision=revision, allow_patterns=list(patterns), tqdm_class=bar))
     except Exception as error:  # the client's own classes, and those of its HTTP library, change between releases
         reason = "\n  ".join(line for line in str(error).splitlines() if line.strip()) or type(error).__name__
     _core.fail("FileError", f"there is no folder '{source}', and it can't be had from the Hugging Face Hub\n  {reason}")
 
 
-def resolve_weights(source: Source, revision: str | None = None) -> Path:
-    """The folder of `source`, with its config and its safetensors, and none of the other formats that it may have."""
-    folder = resolve(source, [*CONFIGS, WEIGHTS, INDEX], revision)
-    if os.path.isdir(source) or (folder / WEIGHTS).exists() or not (folder / INDEX).exists():
+def resolve_weights(source: Source) -> Path:
+    """The folder of `source`, with its safetensors, and none of the other formats that it may have."""
+    return _with_weights(source, resolve(source, [INDEX]))
+
+
+def resolve_model(
+    source: Source, revision: str | None = None, *, also: Sequence[str] = (), changes: Mapping[str, Any] | None = None
+) -> Path:
+    """The folder of `source`, with its configs, its safetensors and the files `also`, all of one commit.
+
+    No weight is downloaded for a config that, with its `changes`, would be refused.
+    """
+    folder = resolve(source, [*CONFIGS, INDEX, *also], revision)
+    if not os.path.isdir(source) and (values := read_json(folder / "config.json", {})):
+        Config(values | dict(changes or {}))
+    return _with_weights(source, folder)
+
+
+def _with_weights(source: Source, folder: Path) -> Path:
+    if os.path.isdir(source) or (folder / WEIGHTS).exists():
         return folder
-    # A snapshot is named for its commit, so the shards are those of this index even if the branch has moved.
-    return resolve(source, [glob.escape(name) for name in _core.models.shard_names(folder / INDEX)], folder.name)
+    names = _core.models.shard_names(folder / INDEX) if (folder / INDEX).exists() else [WEIGHTS]
+    if all((folder / name).exists() for name in names):
+        return folder
+    # A snapshot is named for its commit, so the weights are those of this config even if the branch has moved.
+    return resolve(source, [glob.escape(name) for name in names], folder.name, is_large=True)

@@ -105,7 +105,8 @@ def from_pretrained(
         ValueError: for an unknown architecture, or an option of the config that isn't implemented.
         FileError: for a tensor that is missing or misshapen, or that the config leaves no place for.
     """
-    folder = _hub.resolve_weights(name_or_folder, revision)
+    chosen = {"architectures": [architecture]} if architecture else {}
+    folder = _hub.resolve_model(name_or_folder, revision, changes={**(config or {}), **chosen})
     wanted = "float32" if dtype is None else None if isinstance(dtype, str) and dtype == "auto" else dtype
     changes = json.dumps(dict(config or {}))
     model: Model = models.from_pretrained(folder, wanted, architecture or "", num_labels, changes, key, quantize)
