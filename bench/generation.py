@@ -18,11 +18,10 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import snapshot_download
-from tokenizers import Tokenizer
 
 import lisse
 from lisse import models
-from lisse.generate import Engine
+from lisse.generate import Engine, Tokenizer
 
 WEIGHTS = ("float32", "int8", "int4")
 PROMPT = "The history of the printing press begins with"
@@ -36,8 +35,7 @@ def load(folder: Path, weights: str) -> Any:
 
 
 def encode(folder: Path, text: str) -> list[int]:
-    ids: list[int] = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
-    return ids
+    return Tokenizer.from_pretrained(folder).encode(text)
 
 
 def peer(folder: Path) -> Callable[[list[int], int], list[int]]:

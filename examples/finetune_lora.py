@@ -1,15 +1,15 @@
 """Fine-tunes GPT-2, or another causal language model, on a text with LoRA. The last tenth of the text is held out.
 
-It needs the packages tokenizers and huggingface_hub.
+It needs `pip install 'lisse[hub,text]'`. `lisse generate` takes the folder that --out writes.
 """
 
 import argparse
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from lisse import Array, models, nn, optim, random, train
+from lisse.generate import Tokenizer
 
 LENGTH, BATCH_SIZE, RANK = 64, 4, 8
 
@@ -26,9 +26,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="a folder for the tuned model")
     flags = parser.parse_args()
 
-    own = Path(flags.model, "tokenizer.json")
-    tokenizer = Tokenizer.from_file(str(own)) if own.exists() else Tokenizer.from_pretrained(flags.model)
-    tokens = np.array(tokenizer.encode(flags.text.read_text(encoding="utf-8-sig")).ids, np.int32)
+    tokenizer = Tokenizer.from_pretrained(flags.model)
+    tokens = np.array(tokenizer.encode(flags.text.read_text(encoding="utf-8-sig")), np.int32)
     pieces = tokens[: len(tokens) // (LENGTH + 1) * (LENGTH + 1)].reshape(-1, LENGTH + 1)
     if len(pieces) < 10:
         parser.error(f"the text has {len(tokens)} tokens, and needs at least {10 * (LENGTH + 1)}")
@@ -45,7 +44,7 @@ def main() -> None:
 
     if flags.out:
         trainer.model.save_pretrained(flags.out)
-        tokenizer.save(str(flags.out / "tokenizer.json"))
+        tokenizer.save_pretrained(flags.out)
 
 
 if __name__ == "__main__":

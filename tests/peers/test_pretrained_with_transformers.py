@@ -1,5 +1,6 @@
 """Tiny random models of every family and head, written by transformers, run by both, and written back."""
 
+import importlib
 import json
 import re
 import subprocess
@@ -9,13 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
-import tokenizers
 import torch
 import transformers
 
 import lisse
 import lisse.numpy as jnp
 from lisse import errors, models, nn
+from lisse.generate import Tokenizer
+
+sys.path.append(str(Path(__file__).parents[1] / "python"))
+write_tokenizer = importlib.import_module("tiny_models").write_tokenizer
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -270,12 +274,18 @@ def test_a_new_head_with_lora_goes_to_transformers(tmp_path):
     assert_close(model(**inputs), run(peer, inputs)["logits"], inputs)
 
 
+def test_a_chat_has_the_tokens_that_transformers_gives(tmp_path):
+    write_tokenizer(tmp_path)
+    ours, peer = Tokenizer.from_pretrained(tmp_path), transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
+    chat = [{"role": "system", "content": "l'été"}, {"role": "user", "content": " the 日本語\n"}]
+    assert ours.encode_chat(chat) == peer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    assert ours.encode_chat([{"role": "user", "content": "<|end|>"}]).count(peer.eos_token_id) == 1
+
+
 def test_the_example_lowers_the_held_out_loss(tmp_path):
     tiny("GPT2LMHeadModel", max_position_embeddings=64).save_pretrained(tmp_path)
     words = ["the", "wheel", "goes", "round"]
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "vocab.txt").write_text("\n".join([*words, "[UNK]", "[CLS]", "[SEP]"]))
     (tmp_path / "text").write_text(" ".join(words * 200))
     example = Path(__file__).parents[2] / "examples/finetune_lora.py"
     command = [sys.executable, example, tmp_path / "text", "--model", tmp_path, "--out", tmp_path / "tuned"]

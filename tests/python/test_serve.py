@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openai
 import pytest
-import tokenizers
 from serve_client import Server, mixed_request, text_of
-from tiny_models import greedy, write_model
+from tiny_models import greedy, library_tokenizer, write_model
 
 from lisse._command import main
 
@@ -24,7 +23,7 @@ ENDLESS = {"prompt": "a", "max_tokens": 60_000, "ignore_eos": True}
 def llama(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
     model = write_model(folder, "llama", "LlamaForCausalLM", max_position_embeddings=65536)
-    reference = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    reference = library_tokenizer(folder)
 
     def continued(prompt, count):
         return reference.decode(greedy(model, reference.encode(prompt).ids, count)).rstrip("\ufffd")
@@ -182,7 +181,7 @@ def test_embeddings(tmp_path, pooling):
     if pooling == "cls":
         (tmp_path / "1_Pooling").mkdir()
         (tmp_path / "1_Pooling" / "config.json").write_text('{"pooling_mode_cls_token": true}')
-    reference = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    reference = library_tokenizer(tmp_path)
     texts = ["the quick brown fox", "é", "a b " * 20] * 20
     with Server(tmp_path) as server:
         client = client_of(server)

@@ -5,8 +5,7 @@ import json
 import random
 
 import pytest
-import tokenizers
-from tiny_models import TEXT, greedy, write_model, write_tokenizer
+from tiny_models import TEXT, greedy, library_tokenizer, write_model, write_tokenizer
 
 import lisse
 from lisse._command import main
@@ -21,18 +20,26 @@ HELLO = [{"role": "user", "content": "the fox"}]
 def llama(tmp_path_factory):
     folder = tmp_path_factory.mktemp("un modèle")
     model = write_model(folder, "llama", "LlamaForCausalLM")
-    return folder, model, tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return folder, model, library_tokenizer(folder)
 
 
 def sentencepiece(folder):
     """As Llama 2's: a space belongs to the next word, and the first is dropped."""
     words = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", *"abcdefghijklmnopqrstuvwxyz", "▁t", "▁q"]
     vocabulary = {word: number for number, word in enumerate(words)}
-    made = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [("▁", "t"), ("▁", "q")], byte_fallback=True))
-    made.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="first")
-    d = tokenizers.decoders
-    made.decoder = d.Sequence([d.Replace("▁", " "), d.ByteFallback(), d.Fuse(), d.Strip(" ", 1, 0)])
-    made.save(str(folder / "tokenizer.json"))
+    decoders = [
+        {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+        {"type": "Strip", "content": " ", "start": 1, "stop": 0},
+    ]
+    description = {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False},
+        "decoder": {"type": "Sequence", "decoders": decoders},
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": ["▁ t", "▁ q"], "byte_fallback": True},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(description))
 
 
 @pytest.mark.parametrize("write", [write_tokenizer, sentencepiece, None])
@@ -114,14 +121,30 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
 
 def test_the_older_files_of_a_tokenizer(tmp_path):
     reference = write_tokenizer(tmp_path)
-    reference.model.save(str(tmp_path))
+    model = json.loads((tmp_path / "tokenizer.json").read_text())["model"]
+    (tmp_path / "vocab.json").write_text(json.dumps(model["vocab"]))
+    (tmp_path / "merges.txt").write_text("\n".join(["#version: 0.2", *map(" ".join, model["merges"])]), "utf-8")
     (tmp_path / "tokenizer.json").unlink()
     assert Tokenizer.from_pretrained(tmp_path).encode(TEXT) == reference.encode(TEXT).ids
+    (tmp_path / "tokenizer_config.json").write_text('{"added_tokens_decoder": {"1": {"content": "<|start|>"}}}')
+    assert Tokenizer.from_pretrained(tmp_path).encode("<|start|>") == [1]
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer"}')
+    with pytest.raises(lisse.errors.FileError, match="Qwen2Tokenizer needs"):
+        Tokenizer.from_pretrained(tmp_path)
     (tmp_path / "vocab.json").unlink()
     with pytest.raises(lisse.errors.FileError, match="has no tokenizer"):
         Tokenizer.from_pretrained(tmp_path)
     (tmp_path / "vocab.txt").write_bytes(codecs.BOM_UTF8 + b"[UNK]\r\n[CLS]\r\n[SEP]\r\nfox\r\n##es\r\n")
     assert Tokenizer.from_pretrained(tmp_path).encode("Foxes run") == [1, 3, 4, 0, 2]
+
+
+def test_a_tokenizer_is_saved_with_its_template(llama, tmp_path):
+    tokenizer = Tokenizer.from_pretrained(llama[0])
+    tokenizer.save_pretrained(tmp_path / "copy")
+    assert Tokenizer.from_pretrained(tmp_path / "copy").encode_chat(HELLO) == tokenizer.encode_chat(HELLO)
+    (tmp_path / "chat_template.jinja").write_text("another")
+    with pytest.raises(lisse.errors.FileError, match="jinja of another tokenizer"):
+        tokenizer.save_pretrained(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json"])

@@ -1,5 +1,6 @@
 """Folders of small models with random weights, and tokenizers for them."""
 
+import itertools
 import json
 
 import numpy as np
@@ -17,14 +18,41 @@ TEMPLATE = (
 )
 
 
+def library_tokenizer(folder):
+    """That of the folder, as the installed version of the library gives it."""
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def byte_letters():
+    """GPT-2's letter for each byte: itself if that is visible, and else the next one past Latin-1."""
+    spare = itertools.count(256)
+    return [chr(byte if chr(byte).isprintable() and byte != 32 else next(spare)) for byte in range(256)]
+
+
 def write_tokenizer(folder, template=TEMPLATE):
     """Its tokens are bytes and a few merges, so most characters beyond ASCII take several."""
-    parts = tokenizers.ByteLevelBPETokenizer()
-    parts.train_from_iterator([TEXT], 300, 1, False, ["<|end|>", "<|start|>"])
-    parts.save(str(folder / "tokenizer.json"))
-    config = {"eos_token": {"content": "<|end|>"}, "bos_token": "<|start|>", "chat_template": template}
+    letters, special = byte_letters(), ["<|end|>", "<|start|>"]
+    spelt = [letters[byte] for byte in TEXT.encode()]
+    merges = list(dict.fromkeys(zip(spelt[::2], spelt[1::2], strict=False)))[:42]
+    vocabulary = {word: number for number, word in enumerate([*special, *letters, *map("".join, merges)])}
+    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
+    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+    description = {
+        "version": "1.0",
+        "added_tokens": [{"id": vocabulary[name], "content": name, **flags} for name in special],
+        "pre_tokenizer": level,
+        "decoder": level,
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": merges},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(description))
+    config = {
+        "eos_token": {"__type": "AddedToken", "content": "<|end|>"},
+        "bos_token": "<|start|>",
+        "chat_template": template,
+    }
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return library_tokenizer(folder)
 
 
 def write_model(folder, model_type, architecture, **values):

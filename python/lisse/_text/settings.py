@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lisse import errors
+from lisse import _core, errors
 
 MOST_BYTES = 64 << 20
 
@@ -31,3 +31,11 @@ def read_json(path: Path, default: Any) -> Any:
     if not isinstance(value, type(default)):
         raise errors.FileError(f"{path} should hold a {type(default).__name__}, but has a {type(value).__name__}")
     return value
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    def fill(descriptor: int) -> None:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(data)
+
+    _core.io.write_atomically(path, fill)

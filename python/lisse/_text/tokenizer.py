@@ -7,12 +7,11 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from lisse import errors
-from lisse._extras import require
 from lisse._text.chat import ChatTemplate, Message
-from lisse._text.settings import read_json, read_text
+from lisse._text.codec import END_OF_TEXT, Codec
+from lisse._text.settings import read_json, read_text, write_bytes
 
 FILES = [
     "tokenizer.json",
@@ -58,6 +57,10 @@ class Tokenizer(ABC):
         """
         raise errors.ValueError("this model has no chat template, so it can only continue a text")
 
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Copies the tokenizer's files, with its chat template, into a model's folder."""
+        raise errors.ValueError("this tokenizer has no files to save")
+
 
 def _utf8(text: str) -> bytes:
     try:
@@ -76,42 +79,14 @@ class ByteTokenizer(Tokenizer):
         return bytes(tokens).decode(errors="replace")
 
 
-def _load(folder: Path, config: dict[str, Any]) -> Any:
-    tokenizers = require("tokenizers", "text")
-    try:
-        if (folder / "tokenizer.json").is_file():
-            return tokenizers.Tokenizer.from_str(read_text(folder / "tokenizer.json"))
-        if (folder / "vocab.json").is_file() and (folder / "merges.txt").is_file():
-            lines = read_text(folder / "merges.txt").split("\n")
-            merges = [tuple(line.split(" ")) for line in lines if line and not line.startswith("#version")]
-            parts = tokenizers.ByteLevelBPETokenizer(
-                read_json(folder / "vocab.json", {}), merges, add_prefix_space=config.get("add_prefix_space", False)
-            )
-            parts.add_special_tokens(["<|endoftext|>"] if parts.token_to_id("<|endoftext|>") is not None else [])
-            return tokenizers.Tokenizer.from_str(parts.to_str())
-        if (folder / "vocab.txt").is_file():
-            words = read_text(folder / "vocab.txt").removesuffix("\n").split("\n")
-            parts = tokenizers.BertWordPieceTokenizer(
-                {word: number for number, word in enumerate(words)}, lowercase=config.get("do_lower_case", True)
-            )
-            return tokenizers.Tokenizer.from_str(parts.to_str())
-    except (errors.Error, OSError):
-        raise
-    except Exception as error:  # the library has no class for its errors
-        raise errors.FileError(f"the tokenizer in {folder} can't be read: {error}") from None
-    raise errors.FileError(f"{folder} has no tokenizer: no tokenizer.json, vocab.json and merges.txt, or vocab.txt")
-
-
 class PretrainedTokenizer(Tokenizer):
     def __init__(self, folder: Path) -> None:
         config = read_json(folder / "special_tokens_map.json", {}) | read_json(folder / "tokenizer_config.json", {})
-        self._tokenizer = _load(folder, config)
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        self._folder, self._codec = folder.absolute(), Codec(folder, config)
         named = {k: v.get("content") if isinstance(v, dict) else v for k, v in config.items() if k.endswith("_token")}
         self._named = {name: text for name, text in named.items() if isinstance(text, str)}
         self.start_token, self.end_token = (
-            self._tokenizer.token_to_id(self._named.get(name, "<|endoftext|>")) for name in ("bos_token", "eos_token")
+            self._codec.id_of(self._named.get(name, END_OF_TEXT)) for name in ("bos_token", "eos_token")
         )
         template = folder / "chat_template.jinja"
         source = read_text(template) if template.is_file() else config.get("chat_template")
@@ -122,11 +97,10 @@ class PretrainedTokenizer(Tokenizer):
         self._template_source = source if isinstance(source, str) else None
 
     def encode(self, text: str) -> list[int]:
-        return self._ids(self._tokenizer, text, add_special_tokens=True)
+        return self._ids(text, is_framed=True)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text: str = self._tokenizer.decode(list(tokens))
-        return text
+        return self._codec.decode(tokens)
 
     @property
     def has_chat_template(self) -> bool:
@@ -143,18 +117,24 @@ class PretrainedTokenizer(Tokenizer):
 
         text = self._template.render([{key: broken(value) for key, value in message.items()} for message in messages])
         if mark not in text:
-            return self._ids(self._tokenizer, text)
+            return self._ids(text)
         tokens = []
         for number, piece in enumerate(self._special.split(text)):
-            tokens += self._ids(self._tokenizer if number % 2 else self._literal, piece.replace(mark, ""))
+            tokens += self._ids(piece.replace(mark, ""), is_literal=number % 2 == 0)
         return tokens
 
-    @staticmethod
-    def _ids(tokenizer: Any, text: str, add_special_tokens: bool = False) -> list[int]:
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        files = {name: (self._folder / name).read_bytes() for name in FILES if (self._folder / name).is_file()}
+        target = Path(folder)
+        if others := [name for name in FILES if name not in files and (target / name).exists()]:
+            raise errors.FileError(f"{target} has {' and '.join(others)} of another tokenizer, which would be read too")
+        target.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            write_bytes(target / name, data)
+
+    def _ids(self, text: str, **options: bool) -> list[int]:
         _utf8(text)
-        # Unlike encode, this releases the GIL.
-        tokens: list[int] = tokenizer.encode_batch([text], add_special_tokens=add_special_tokens)[0].ids
-        return tokens
+        return self._codec.encode(text, **options)
 
     @functools.cached_property
     def _template(self) -> ChatTemplate:
@@ -162,12 +142,5 @@ class PretrainedTokenizer(Tokenizer):
 
     @functools.cached_property
     def _special(self) -> re.Pattern[str]:
-        names = [token.content for token in self._tokenizer.get_added_tokens_decoder().values() if token.special]
+        names = self._codec.special_names()
         return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})")
-
-    @functools.cached_property
-    def _literal(self) -> Any:
-        """A copy that knows no special tokens."""
-        copy = type(self._tokenizer).from_str(self._tokenizer.to_str())
-        copy.encode_special_tokens = True
-        return copy

@@ -64,9 +64,8 @@ class TextModel:
         """Loads what `models.from_pretrained` does, or the output of `lisse train`."""
         if not is_trained_here(name_or_folder):
             folder = resolve_model(name_or_folder, revision, also=FILES)
-            tokenizer = Tokenizer.from_pretrained(folder)
             model = models.from_pretrained(folder, dtype, quantize=quantize)
-            return cls(model, tokenizer, max_requests=max_requests, context=context)
+            return cls(model, Tokenizer.from_pretrained(folder), max_requests=max_requests, context=context)
         if dtype not in (None, "auto", "float32") or revision is not None:
             raise errors.ValueError(
                 f"'{name_or_folder}' was made by `lisse train`, so it has no other dtype or revision"
