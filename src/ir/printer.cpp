@@ -90,7 +90,12 @@ class Printer {
   void print_value(int64_t integer) { text_ += std::to_string(integer); }
   void print_value(const Shape& sizes) { text_ += to_string(sizes); }
   void print_value(const std::string& text) { text_ += '"' + escape(text) + '"'; }
-  void print_value(const Array& array) { text_ += spell(array); }
+  // Text with locations is for people, who have no use for the gigabytes that a model's weights would take.
+  void print_value(const Array& array) {
+    constexpr int64_t kMostShownElements = 4096;
+    const bool is_left_out = options_.locations && array.size().value() > kMostShownElements;
+    text_ += is_left_out ? spell(array.type()) + "(...)" : spell(array);
+  }
   void print_value(const GraphPtr& graph) { Printer(*graph, options_, indent_ + "  ", text_).print(); }
 
   const Graph& graph_;

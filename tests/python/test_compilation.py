@@ -120,3 +120,10 @@ def test_dump_writes_every_stage(tmp_path):
     assert "arena" in texts["memory.txt"]
     assert "fmuladd" in texts["launch0_tile.ll"]
     assert "launch0_tile:" in texts["launch0_tile.s"]
+
+
+def test_dump_leaves_out_large_constants(tmp_path):
+    run("weights = jnp.arange(1e5); result = float(lisse.jit(lambda x: x @ weights)(weights))", LISSE_DUMP=tmp_path)
+    graphs = [path.read_text() for path in tmp_path.glob("*/*.graph")]
+    assert any("f32[100000](...)" in text for text in graphs)
+    assert max(map(len, graphs)) < 10_000
