@@ -13,7 +13,7 @@ namespace {
 using Values = Emitter::Values;
 using A = ProjectionTileArguments;
 
-constexpr int kLineBytes = 64;
+constexpr int kLineBytes = 64, kNearBytes = 8 * kLineBytes;
 constexpr double kLargestRounded = 32767;
 
 int sum_registers(const Target& target) { return target.vector_registers * 3 / 4; }
@@ -23,6 +23,10 @@ int tile_rows(const Target& target, int bits) {
   if (bits == 0) return target.vector_registers > 16 ? 6 : 4;
   return std::min(sum_registers(target) * target.lanes() / static_cast<int>(kPanelWidth), kMostRows);
 }
+
+// With one row and vectors of a whole line, a tile does little but wait for memory. More streams then help, and so does
+// asking for the lines kNearBytes ahead.
+bool is_starved(const Emitter& emitter, int rows) { return rows == 1 && emitter.target().vector_bytes == kLineBytes; }
 
 Value lanes_from(const Value& x, int first, int count) {
   std::vector<int> picks(count);
@@ -94,6 +98,8 @@ class FloatTile {
       carried.pop_back();
       for (int stream = 0; rows_ > 1 && stream < streams_; ++stream)
         (weights[stream].as(uint8) + ahead).prefetch(Pointer::Cache::kL2);
+      for (int stream = 0; is_starved(emitter_, rows_) && stream < streams_; ++stream)
+        ((weights[stream] + k).as(uint8) + kNearBytes).prefetch();
       for (int i = 0; i < line; i += lanes_) carried = step(k + i, carried, {});
       carried.push_back(ahead + ahead_step);
       return carried;
@@ -166,7 +172,8 @@ class QuantizedTile {
         lanes_(emitter.target().lanes()),
         vectors_(static_cast<int>(kPanelWidth) / lanes_),
         rows_(rows),
-        streams_(std::clamp(sum_registers(emitter.target()) / (rows * vectors_), 1, 4)) {}
+        streams_(
+            std::clamp(sum_registers(emitter.target()) / (rows * vectors_), 1, is_starved(emitter, rows) ? 6 : 4)) {}
 
   void emit() {
     // 2^31 over the largest product: 2^15 times 2^7, or times 2^3 * 2^7.
@@ -189,6 +196,10 @@ class QuantizedTile {
   }
 
  private:
+  struct Group {
+    Pointer codes, scales;
+  };
+
   // The sums of each stream, vector and row, in that order, and then how far ahead it has fetched.
   Values multiply(const Values& panels, const Value& begin, const Value& end, const Value& ahead) {
     const int step_bytes = static_cast<int>(kPanelWidth) * bits_ / 8;
@@ -209,13 +220,20 @@ class QuantizedTile {
         for (const Pointer& panel : codes) (panel + fetched).prefetch(Pointer::Cache::kL2);
         fetched = fetched + ahead_step;
       }
+      for (int line = 0; is_starved(emitter_, rows_) && line < kGroupDepth * step_bytes / kLineBytes; ++line) {
+        for (const Pointer& panel : codes) (panel + (k * step_bytes + (line * kLineBytes + kNearBytes))).prefetch();
+      }
       std::vector<Pointer> pairs;
       pairs.reserve(rows_);
       for (const Pointer& row : x_rows) pairs.push_back((row + k).as(int32));
-      const int each = rows_ * vectors_;
-      for (int stream = 0; stream < streams_; ++stream) {
-        const auto first = sums.begin() + stream * each;
-        const Values own = add_group({first, first + each}, pairs, codes[stream] + k * step_bytes, scales[stream] + k);
+      // Given the registers, all the streams share each load of x.
+      const int together = rows_ > 1 && emitter_.target().vector_registers > 16 ? streams_ : 1;
+      for (int stream = 0; stream < streams_; stream += together) {
+        std::vector<Group> groups;
+        groups.reserve(together);
+        for (int i = stream; i < stream + together; ++i) groups.push_back({codes[i] + k * step_bytes, scales[i] + k});
+        const auto first = sums.begin() + stream * rows_ * vectors_;
+        const Values own = add_groups({first, first + together * rows_ * vectors_}, pairs, groups);
         std::copy(own.begin(), own.end(), first);
       }
       sums.push_back(fetched);
@@ -223,31 +241,33 @@ class QuantizedTile {
     });
   }
 
-  // Adds one group of one panel. The integers are the same whether its scales multiply the codes or, as is cheaper for
-  // one row, their sums.
-  Values add_group(const Values& earlier, const std::vector<Pointer>& x, const Pointer& codes, const Pointer& scales) {
-    const int width = 2 * lanes_;
+  // Adds one group of each of some panels. The integers are the same whether its scales multiply the codes or, as is
+  // cheaper for one row, their sums.
+  Values add_groups(const Values& earlier, const std::vector<Pointer>& x, const std::vector<Group>& groups) {
+    const int width = 2 * lanes_, columns = vectors_ * static_cast<int>(groups.size());
     const bool scales_sums = bits_ == 4 && rows_ == 1;
     std::vector<int> doubled(width);
     for (int lane = 0; lane < width; ++lane) doubled[lane] = lane / 2;
     Values factors;
-    for (int vector = 0; bits_ == 4 && vector < vectors_; ++vector) {
-      const Value scale = (scales + vector * lanes_).load(lanes_);
+    for (int column = 0; bits_ == 4 && column < columns; ++column) {
+      const Value scale = (groups[column / vectors_].scales + column % vectors_ * lanes_).load(lanes_);
       factors.push_back(scales_sums ? convert(scale, int32) : convert(pick_lanes(scale, scale, doubled), int16));
     }
-    Values sums = scales_sums ? Values(vectors_, earlier[0].constant(0)) : earlier;
+    Values sums = scales_sums ? Values(columns, earlier[0].constant(0)) : earlier;
     for (int pair = 0; pair < kGroupDepth / 2; ++pair) {
       const auto inputs = [&](int row) { return bitcast(splat((x[row] + pair).load(), lanes_), int16); };
-      const auto weights = [&](int vector) {
+      const auto weights = [&](int column) {
+        const Pointer& codes = groups[column / vectors_].codes;
+        const int vector = column % vectors_;
         if (bits_ == 8) return convert((codes + (pair * vectors_ + vector) * width).load(width), int16);
         const Value words = (codes.as(int16) + (pair / 4 * vectors_ + vector) * width).load(width);
         const Value nibbles = (words << (12 - 4 * (pair % 4))) >> 12;
-        return scales_sums ? nibbles : nibbles * factors[vector];
+        return scales_sums ? nibbles : nibbles * factors[column];
       };
       sums = add_outer_product(sums, rows_, inputs, weights, add_pair_products);
     }
-    for (int vector = 0; scales_sums && vector < vectors_; ++vector)
-      sums[vector] = multiply_add(sums[vector], factors[vector], earlier[vector]);
+    for (int column = 0; scales_sums && column < columns; ++column)
+      sums[column] = multiply_add(sums[column], factors[column], earlier[column]);
     return sums;
   }
 

@@ -55,6 +55,8 @@ Target restricted(const Target& host, std::string_view name) {
 Target detect() {
   Target target =
       with_registers({take(LLVMGetDefaultTargetTriple()), take(LLVMGetHostCPUName()), take(LLVMGetHostCPUFeatures())});
+  // LLVM would split VNNI's multiply-add in two for a shorter latency, but our tiles are bound by throughput.
+  if (has_feature(target, "+avx512vnni") || has_feature(target, "+avxvnni")) target.features += ",+fast-dpwssd";
   if (const char* name = std::getenv("LISSE_TARGET"); name != nullptr && *name != '\0')
     target = restricted(target, name);
   const int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
