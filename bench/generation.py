@@ -2,6 +2,8 @@
 
 python bench/generation.py tokens speed perplexity start --model openai-community/gpt2
 python bench/generation.py llama --llama-bin FOLDER
+
+It needs the packages of the extras `bench`, `hub` and `text`.
 """
 
 import argparse
@@ -175,7 +177,10 @@ def write_gguf(model: Any, path: Path) -> None:
 
 
 def llama(folder: Path, flags: argparse.Namespace) -> None:
-    """Q8_0 has 8.5 bits a weight and Q4_0 has 4.5. Both are made pure, so that the head is quantised as ours is."""
+    """Q8_0 has 8.5 bits a weight and Q4_0 has 4.5. Both are made pure, so that the head is quantised as ours is.
+
+    llama.cpp gets flash attention, and for prefill the better of running with its BLAS and without.
+    """
 
     def run(program: str, *arguments: object) -> bytes:
         command = [flags.llama_bin / program, *map(str, arguments)]
@@ -183,7 +188,8 @@ def llama(folder: Path, flags: argparse.Namespace) -> None:
 
     def time_llama(path: Path, prompt: int, new: int) -> Callable[[], float]:
         options = ("-m", path, "-p", prompt, "-n", new, "-t", flags.threads, "-r", 1, "-o", "json")
-        return lambda: float(json.loads(run("llama-bench", *options))[0]["avg_ts"])
+        choices = ("-fa", 1, "-dev", "none,auto" if prompt else "auto")
+        return lambda: max(float(row["avg_ts"]) for row in json.loads(run("llama-bench", *options, *choices)))
 
     with tempfile.TemporaryDirectory() as scratch:
         paths = {weights: Path(scratch) / f"{weights}.gguf" for weights in WEIGHTS}
