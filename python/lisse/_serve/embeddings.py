@@ -4,7 +4,7 @@ import asyncio
 import base64
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,7 +21,7 @@ POOLING_FILES = ["modules.json", "1_Pooling/config.json"]
 MOST_INPUTS = 2048
 # Requests take turns at batches of this size, and one whose client has left stops after its batch.
 BATCH_TOKENS = 2048
-POOLINGS = {
+POOLINGS: dict[str, Callable[[NDArray[np.float32]], NDArray[np.float32]]] = {
     "mean_tokens": lambda states: states.mean(0),
     "mean_sqrt_len_tokens": lambda states: states.mean(0),  # the same, once it has length 1
     "cls_token": lambda states: states[0],

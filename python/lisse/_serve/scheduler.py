@@ -65,7 +65,8 @@ class Scheduler:
             self._deliver([(job, ApiError(400 if isinstance(error, errors.ValueError) else 500, _summary(error)))])
 
     def _cancel(self, job: Job) -> None:
-        if job.request is not None and self._jobs.pop(job.request, None):
+        if job.request is not None and job.request in self._jobs:
+            del self._jobs[job.request]
             self._engine.cancel(job.request)
 
     def _step(self) -> None:

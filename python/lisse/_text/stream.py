@@ -23,6 +23,7 @@ class TextStream:
         self._decode = tokenizer.decode
         self._stop = stop
         self._held = ""  # might be the start of a stop string
+        self._given = 0  # how much of the window's text has been given
         self._keep_end_of(prompt)
 
     def add(self, token: int) -> str:
