@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from onnx_files import graph, model
 
 import lisse
 import lisse.numpy as jnp
@@ -79,8 +80,8 @@ int main(int count, char** words) {
 @pytest.fixture(scope="module")
 def cnn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("un réseau; $x")
-    model = Cnn()
-    classify = lisse.jit(lambda images: lisse.vmap(model)(images))
+    network = Cnn()
+    classify = lisse.jit(lambda images: lisse.vmap(network)(images))
     images = lisse.ShapeDtypeStruct(export.symbolic_shape("batch, 1, 12, 12"), jnp.float32)
     export.export(classify)(images).save(folder / "cnn.lisse")
     assert main(["compile", str(folder / "cnn.lisse"), "--out", str(folder), "--size", "batch=3"]) == 0
@@ -167,6 +168,38 @@ def test_control_flow_sorting_and_checks(tmp_path):
     assert_same_bits(outputs, expected)
 
 
+def test_fourier_transforms_and_solves_need_no_library(tmp_path):
+    """The lengths are short, composite and prime."""
+    signal, matrix = noise(2, 400), noise(6, 6) + 4 * np.eye(6, dtype=np.float32)
+
+    def spectra(numpy, x):
+        fft = numpy.fft
+        return [fft.ifft(x[:, :8], norm="ortho"), fft.rfft(x), fft.fft(x[:, :37]), fft.irfft(x[:, :4] + 1j, 7)]
+
+    def f(x, a):
+        twice_solved, _ = lax.scan(lambda b, _: (jnp.linalg.solve(a, b), None), x[0, :6], length=2)
+        return [*spectra(jnp, x), twice_solved]
+
+    expected = [*spectra(np, signal), np.linalg.solve(matrix @ matrix, signal[0, :6])]
+    outputs = [np.zeros(x.shape, np.complex64 if x.dtype.kind == "c" else np.float32) for x in expected]
+    for found, wanted in zip(compiled(tmp_path, f, signal, matrix)([signal, matrix], outputs), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=2e-6 * abs(wanted).max())
+
+
+def test_the_command_compiles_an_onnx_file(tmp_path, capsys):
+    """Its ports keep the file's order, which isn't that of the alphabet."""
+    table, w, x, ids = noise(9, 5), noise(4, 5), noise(3, 4), np.array([8, 0, 2], np.int64)
+    nodes = ["rows = Gather table ids", "product = MatMul x w", "z = Add rows product", "a = Relu z"]
+    ports = ["x: float32 batch 4", "ids: int64 batch"]
+    (file := tmp_path / "2 layers.onnx").write_bytes(model(graph(ports, nodes, ["z", "a"], table=table, w=w)))
+    assert main(["compile", str(file)]) != 0
+    assert "batch" in capsys.readouterr().err
+    assert main(["compile", str(file), "--size", "batch=3"]) == 0
+    found = Library(tmp_path / "2 layers", "model_2_layers")([x, ids], [noise(3, 5), noise(3, 5)])
+    expected = table[ids] + x @ w
+    np.testing.assert_allclose(found, [expected, np.maximum(expected, 0)], atol=1e-5)
+
+
 def test_outputs_may_swap_the_inputs(tmp_path):
     a, b = noise(5), noise(5, seed=1)
     compiled(tmp_path, lambda a, b: (b, a), a, b)([a, b], [a, b])
@@ -208,8 +241,8 @@ def test_what_cannot_be_compiled_is_named(cnn, tmp_path, monkeypatch):
     ]:
         with pytest.raises(ValueError, match=words):
             exported.compile_to(tmp_path, **{"sizes": {"batch": 1}} | options)
-    with pytest.raises(ValueError, match="cannot hold the operation cholesky"):
-        compiled(tmp_path, jnp.linalg.cholesky, np.eye(30, dtype=np.float32))
+    with pytest.raises(ValueError, match="cannot hold the operation eig"):
+        compiled(tmp_path, jnp.linalg.eigvals, np.eye(30, dtype=np.float32))
     assert shutil.which("cc")
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(OSError, match="cannot start 'cc'"):

@@ -187,7 +187,7 @@ std::unique_ptr<Step> make_step(const Launch& launch, const Program& program, co
   if (const auto* host = std::get_if<HostLaunch>(&launch.work)) {
     if (AheadOfTime::current() != nullptr && !has_recipe(host->routine)) {
       throw ValueError(fmt::format("a standalone library cannot hold the operation {}", host->name),
-                       {.detail = "it has no factorisations, Fourier transforms or calls of the host",
+                       {.detail = "it links no LAPACK, and cannot call the host",
                         .where = launch.description.lines.empty() ? Location() : launch.description.lines[0]});
     }
     return make<host_step>(host->routine);

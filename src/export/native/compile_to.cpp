@@ -8,6 +8,7 @@
 #include "compiler/cpu/make.h"
 #include "export/exported.h"
 #include "export/native/c_source.h"
+#include "export/native/self_contained.h"
 #include "export/native/toolchain.h"
 #include "io/atomic_file.h"
 
@@ -83,7 +84,7 @@ void write_weights(const std::string& path, const std::vector<Buffer>& weights, 
 std::string Exported::compile_to(const std::string& folder, const LibraryOptions& options) const {
   using namespace exporting;
   std::vector<ArrayType> inputs = state_->signature.types_for(options.sizes);
-  const GraphPtr graph = concrete_graph(*this, inputs);
+  const GraphPtr graph = self_contained(*concrete_graph(*this, inputs));
   Interface library{library_name(options.name, fun_name()),
                     options.target.empty() ? std::string(cpu::best_target_name()) : options.target,
                     {},
