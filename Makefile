@@ -9,7 +9,7 @@
 #   make bench-gpu    time Lisse beside JAX and PyTorch on a GPU; PEERS=folder names their virtual environment
 #   make sanitize     run the C++ tests under AddressSanitizer and UBSan, in a build of their own
 #   make sanitize-threads  the same under ThreadSanitizer
-#   make fuzz         fuzz the file readers for a minute; needs clang-19 and libclang-rt-19-dev
+#   make fuzz         fuzz the readers of arrays, ONNX and exports for a minute each; needs clang-19 and libclang-rt-19-dev
 #   make bench        time Lisse beside JAX, PyTorch, ONNX Runtime and OpenBLAS; see docs/speed.md
 #   make reference    write the reference of the API, as build/reference.html
 #   make api          record the public names in tests/api; needs clang-19
@@ -83,6 +83,8 @@ fuzz: build/build.ninja
 	$(call need,clang++-19,clang-19 libclang-rt-19-dev)
 	cmake --build build --target lisse
 	tools/fuzz.sh
+	tools/fuzz_onnx.sh
+	tools/fuzz_export.sh
 
 # Some tests start threads after a fork, and some ask for impossible sizes.
 sanitize-threads: | build-tools

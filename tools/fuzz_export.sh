@@ -1,7 +1,7 @@
 #!/bin/sh
 # Fuzzes the reader of exported functions under AddressSanitizer and UBSan: tools/fuzz_export.sh [SECONDS]. The reader,
 # and the rules that verify a graph, are compiled again; the other objects come from build/. New inputs and crashes go
-# to build/fuzz. Add a crash to tests/fuzz/exported once it is fixed, and the tests will replay it.
+# to build/fuzz/exported. Add a crash to tests/fuzz/exported once it is fixed, and the tests will replay it.
 set -eu
 cd "$(dirname "$0")/.."
 out=build/fuzz/exported
@@ -10,7 +10,7 @@ checked="export/reader export/file export/vocabulary export/signature export/out
   base/symbolic base/size_text base/axes ir/dim_rule primitives/assemble primitives/conv primitives/dot primitives/reduce
   primitives/sliding primitives/views primitives/windows transforms/attention/attention transforms/control/cond
   transforms/control/loop transforms/control/scan transforms/control/while linalg/matrix_primitive"
-objects=$(cd src && find . -name '*.cpp' | sed 's|^\./|build/src/CMakeFiles/lisse.dir/|; s|$|.o|')
+objects=$(cd src && find . -name '*.cpp' ! -path './standalone/*' | sed 's|^\./|build/src/CMakeFiles/lisse.dir/|; s|$|.o|')
 for name in $checked ../tests/fuzz/exported; do
   objects="$(echo "$objects" | grep -v "lisse.dir/$name.cpp.o")
 $out/$(echo "$name" | tr ./ __).o"
