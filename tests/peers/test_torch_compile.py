@@ -1,10 +1,9 @@
 """torch.compile with Lisse as its back end: memory, mutation, shapes, randomness and fallback."""
 
 import copy
-import subprocess
-import sys
 import tomllib
 import warnings
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
@@ -44,15 +43,11 @@ def address_of(array):
     return array.__array__().ctypes.data
 
 
-def test_the_entry_point_registers_the_back_end(tmp_path):
+def test_the_entry_point_is_that_of_an_installed_copy():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    target = project["entry-points"]["torch_dynamo_backends"]["lisse"]
-    (folder := tmp_path / "entry-1.dist-info").mkdir()
-    (folder / "METADATA").write_text("Name: entry\nVersion: 1\n")
-    (folder / "entry_points.txt").write_text(f"[torch_dynamo_backends]\nlisse = {target}\n")
-    script = "import torch._dynamo; print(torch._dynamo.lookup_backend('lisse').__module__)"
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.stdout.startswith("lisse.torch"), done.stderr
+    declared = project["entry-points"]["torch_dynamo_backends"]["lisse"]
+    assert {point.value for point in entry_points(group="torch_dynamo_backends", name="lisse")} == {declared}
+    assert torch._dynamo.lookup_backend("lisse") is lisse.torch.backend
 
 
 def test_dense_tensors_are_not_copied_in_or_out():

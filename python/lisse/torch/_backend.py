@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from importlib.metadata import entry_points
 from typing import Any
 
 from torch.fx import GraphModule
@@ -12,8 +11,6 @@ from lisse.torch._decompositions import decompositions
 from lisse.torch._partition import partition
 from lisse.torch._segments import Segments
 from lisse.torch._unsupported import refuse, report_once
-
-_NAME = "lisse"
 
 
 def compile_aten(module: GraphModule, example_inputs: Sequence[Any], fallback: bool) -> Callable[[list[Any]], Any]:
@@ -54,11 +51,3 @@ def backend(
     )
     compiled: Callable[..., Any] = compiler(module, example_inputs)
     return compiled
-
-
-def register() -> None:
-    """Unless there is an entry point: PyTorch registers that itself after importing this, and refuses a name twice."""
-    if not entry_points(group="torch_dynamo_backends", name=_NAME):
-        from torch._dynamo import register_backend
-
-        register_backend(backend, name=_NAME)
