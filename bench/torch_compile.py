@@ -2,7 +2,8 @@
 
     python bench/torch_compile.py [--models gpt2,bert,resnet50] [--systems eager,inductor,lisse] [--train]
 
-Each system has a process of its own, with empty caches. All stay alive, and take turns to be timed.
+Each system has a process of its own, with empty caches unless --caches keeps them. All stay alive, and take turns to be
+timed.
 """
 
 import argparse
@@ -35,8 +36,6 @@ PAUSE = 0.25
 def make_step(name: str, system: str, batch: int, train: bool) -> Callable[[], Any]:
     import torch
     import transformers
-
-    import lisse.torch  # noqa: F401 - registers the back end, if Lisse isn't installed
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -103,8 +102,9 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, tuple[float, fl
     with tempfile.TemporaryDirectory() as folder:
         try:
             for system in options.systems:
-                Path(folder, system).mkdir()
-                workers[system] = start(name, system, Path(folder, system), options)
+                caches = Path(options.caches or folder, name, system).resolve()
+                caches.mkdir(parents=True, exist_ok=True)
+                workers[system] = start(name, system, caches, options)
                 first[system], answers[system] = workers[system].recv()
                 expected = answers[options.systems[0]]
                 if np.abs(answers[system] - expected).max() > 1e-4 * np.abs(expected).max():
@@ -127,6 +127,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--train", action="store_true", help="time the backward pass too")
+    parser.add_argument("--caches", type=Path, help="keep compiled code here: a second run's first calls aren't cold")
     options = parser.parse_args()
     speedups: dict[str, list[float]] = {system: [] for system in options.systems}
     print(f"{'model':10}{'system':10}{'first call':>12}{'later calls':>13}{'speed-up':>10}")
