@@ -3,6 +3,9 @@
 import codecs
 import json
 import random
+import shutil
+import sys
+import types
 
 import pytest
 from tiny_models import TEXT, greedy, library_tokenizer, write_model, write_tokenizer
@@ -185,6 +188,31 @@ def test_the_command_samples_by_its_seed(llama, capsys):
         return capsys.readouterr().out
 
     assert sample("1") == sample("1") != sample(str(2**32 + 1))
+
+
+def test_the_command_asks_the_hub_only_for_what_it_lacks(llama, tmp_path, monkeypatch, capsys):
+    root = tmp_path / "models--someone--tiny"
+    snapshot = shutil.copytree(llama[0], root / "snapshots" / "abc")
+    listing = json.dumps(
+        {"format_version": 1, "files": {path.name: {} for path in snapshot.iterdir()} | {"README.md": {}}}
+    )
+    for path, text in {root / "refs" / "main": "abc", root / "trees" / "abc.json": listing}.items():
+        path.parent.mkdir()
+        path.write_text(text)
+    monkeypatch.setitem(sys.modules, "huggingface_hub.constants", types.SimpleNamespace(HF_HUB_CACHE=tmp_path))
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+
+    def needs_the_hub(*flags):
+        status = main(["generate", "someone/tiny", "--prompt", "a", "--max-tokens=2", *flags])
+        assert ("lisse[hub]" in capsys.readouterr().err) == (status == 1)
+        return status == 1
+
+    assert not needs_the_hub()
+    assert needs_the_hub("--revision", "main")
+    for name in ("tokenizer_config.json", "model.safetensors"):
+        (snapshot / name).unlink()
+        assert needs_the_hub()
+        shutil.copy(llama[0] / name, snapshot)
 
 
 def test_the_command_names_what_is_wrong(llama, tmp_path, capsys):

@@ -1,6 +1,7 @@
 """Streams the text that a language model gives for a prompt.
 
 A model with a chat template answers the prompt, and any other continues it. The speed goes to standard error.
+A model that has been downloaded is used as it is; --revision main asks the Hub for a newer one.
 """
 
 import os
@@ -37,11 +38,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace) -> int:
+    from lisse._text.tokenizer import FILES
     from lisse.generate._text_model import Prompt, TextModel, is_trained_here, key_of_seed
+    from lisse.models._hub import downloaded_model
 
     text = _standard_input() if flags.prompt == "-" else flags.prompt
+    at_hand = downloaded_model(flags.model, FILES) if flags.revision is None else None
     model = TextModel.from_pretrained(
-        flags.model, flags.dtype, quantize=flags.quantize, max_requests=1, revision=flags.revision
+        at_hand or flags.model, flags.dtype, quantize=flags.quantize, max_requests=1, revision=flags.revision
     )
     prompt: Prompt = text
     if flags.system is not None:

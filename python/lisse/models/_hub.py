@@ -1,6 +1,7 @@
 """Finding the folder of a model that is given by its path, or by its name on the Hugging Face Hub."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -57,7 +58,7 @@ def resolve(source: Source, patterns: Sequence[str], revision: str | None = None
 
 def resolve_weights(source: Source) -> Path:
     """The folder of `source`, with its safetensors, and none of the other formats that it may have."""
-    return _with_weights(source, resolve(source, [INDEX]))
+    return _with_weights(source, resolve(source, [*CONFIGS, INDEX]))
 
 
 def resolve_model(
@@ -73,11 +74,36 @@ def resolve_model(
     return _with_weights(source, folder)
 
 
-def _with_weights(source: Source, folder: Path) -> Path:
-    if os.path.isdir(source) or (folder / WEIGHTS).exists():
-        return folder
+def downloaded_model(source: str, also: Sequence[str]) -> Path | None:
+    """What `resolve_model` last gave for a name, if the Hub's cache shows that none of those files is missing.
+
+    It spares importing the Hub's client and asking the network, which together take longer than loading a small model.
+    """
+    if os.path.exists(source) or not _NAME.fullmatch(source):
+        return None
+    try:
+        cache = _extras.require("huggingface_hub.constants", "hub").HF_HUB_CACHE
+        root = Path(cache, "--".join(["models", *source.split("/")]))
+        commit = (root / "refs" / "main").read_text()
+        tree = json.loads((root / "trees" / f"{commit}.json").read_bytes())
+        listed = set(tree["files"] if tree["format_version"] == 1 else ())
+    except (ImportError, OSError, ValueError, LookupError, TypeError):  # not all versions of the client keep the list
+        return None
+    folder, wanted = root / "snapshots" / commit, listed & {*CONFIGS, INDEX, *also}
+    if "config.json" not in wanted or not all((folder / name).exists() for name in wanted):
+        return None
+    return None if _missing_weights(folder) else folder
+
+
+def _missing_weights(folder: Path) -> list[str]:
+    if (folder / WEIGHTS).exists():
+        return []
     names = _core.models.shard_names(folder / INDEX) if (folder / INDEX).exists() else [WEIGHTS]
-    if all((folder / name).exists() for name in names):
+    return [name for name in names if not (folder / name).exists()]
+
+
+def _with_weights(source: Source, folder: Path) -> Path:
+    if os.path.isdir(source) or not (names := _missing_weights(folder)):
         return folder
     # A snapshot is named for its commit, so the weights are those of this config even if the branch has moved.
     return resolve(source, [glob.escape(name) for name in names], folder.name, is_large=True)
