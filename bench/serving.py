@@ -51,7 +51,8 @@ def soak(server: Server) -> None:
 
 def main(model: str, *arguments: str) -> None:
     flags = [flag for flag in arguments if flag != "--soak"]
-    print(f"first token: {min(seconds_to_first_token(model, flags) for _ in range(3)):.2f} s")
+    least, median, most = sorted(seconds_to_first_token(model, flags) for _ in range(3))
+    print(f"first token: {median:.2f} s ({least:.2f} to {most:.2f})")
     with Server(model, *flags) as server:
         rounds = [(tokens_a_second(server, 1), tokens_a_second(server, 8)) for _ in range(3)]
         one, eight = map(max, zip(*rounds, strict=True))
