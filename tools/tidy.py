@@ -2,12 +2,16 @@
 
 A file is skipped if it has passed before with the same contents, headers, flags and checks. Run it after `make`,
 because the build records which headers each file reads.
+
+Most of the time goes on the system's headers, so neighbours are checked together, as one translation unit. That can
+only pass them: a file fails on its own.
 """
 
 import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -20,6 +24,11 @@ PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lis
 # The flags are g++'s, and warnings are g++'s business. Most templates in the system's headers need never be parsed.
 TIDY = ["clang-tidy-19", "--quiet", "-p", str(BUILD), "--extra-arg=-w", "--extra-arg=-fdelayed-template-parsing"]
 DAYS_KEPT = 30
+MOST_TOGETHER = 12
+# What a line declares, if it isn't indented.
+DECLARED = re.compile(
+    r"^(?!namespace|TEST|template|INSTANTIATE)[A-Za-z\[].*?([\w:]+)(?:\(| =| ?\{| final| : )", re.MULTILINE
+)
 
 
 def output_of(*command: str) -> str:
@@ -52,15 +61,38 @@ def key_of(command: str, inputs: list[Path], version: str) -> str:
     return hashlib.sha256("\n".join(lines).replace(str(ROOT), "").encode()).hexdigest()
 
 
-def check(source: Path, key: str) -> bool:
+def in_batches(commands: dict[Path, str]) -> list[list[Path]]:
+    """Puts together sources that have the same folder and macros, and seem to declare no name twice."""
+    batches: list[tuple[object, set[str], list[Path]]] = []
+    for source, command in commands.items():
+        kind = source.parent, re.findall(r" -D\S+", command)
+        names = set(DECLARED.findall(source.read_text(encoding="utf-8")))
+        for batch_kind, declared, members in batches:
+            if batch_kind == kind and declared.isdisjoint(names) and len(members) < MOST_TOGETHER:
+                declared.update(names)
+                members.append(source)
+                break
+        else:
+            batches.append((kind, names, [source]))
+    return sorted((members for _, _, members in batches), key=len, reverse=True)
+
+
+def count_failures(sources: list[Path], keys: dict[Path, str]) -> int:
     start = time.monotonic()
-    result = subprocess.run([*TIDY, source], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    passed = result.returncode == 0
-    report = f"{source.relative_to(ROOT)}: {time.monotonic() - start:.1f} s\n"
-    print(report if passed else report + result.stdout, end="", flush=True)
-    if passed:
-        (PASSES / key).touch()
-    return passed
+    command = [*TIDY, *(f"--extra-arg=-include{source}" for source in sources[:-1]), str(sources[-1])]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    names = " ".join(source.name for source in sources)
+    print(f"{sources[0].parent.relative_to(ROOT)}/ {names}: {time.monotonic() - start:.1f} s", flush=True)
+    if result.returncode == 0:
+        for source in sources:
+            (PASSES / keys[source]).touch()
+        return 0
+    if len(sources) == 1:
+        print(result.stdout, end="", flush=True)
+        return 1
+    blamed = [source for source in sources if f"{source}:" in result.stdout] or sources
+    others = [source for source in sources if source not in blamed]
+    return sum(count_failures(part, keys) for part in [*([source] for source in blamed), others] if part)
 
 
 def main() -> None:
@@ -79,9 +111,9 @@ def main() -> None:
         if record.stat().st_mtime < time.time() - DAYS_KEPT * 24 * 3600:
             record.unlink(missing_ok=True)
     keys = {source: key_of(commands[source], inputs[source], version) for source in sources}
-    changed = {source: key for source, key in keys.items() if not (PASSES / key).exists()}
+    changed = {source: commands[source] for source, key in keys.items() if not (PASSES / key).exists()}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(check, changed, changed.values())).count(False)
+        failures = sum(pool.map(functools.partial(count_failures, keys=keys), in_batches(changed)))
     print(f"clang-tidy: {len(changed)} checked, {failures} with findings, {len(keys) - len(changed)} unchanged")
     sys.exit(1 if failures else 0)
 

@@ -32,7 +32,7 @@ def block_of(origin, model, dtype, folder):
     import torch_networks
 
     block = torch_networks.Block(model).eval().to(getattr(torch, dtype))
-    free = ({torch_networks.LENGTH_AXIS[model]: torch.export.Dim("length")},)
+    free = ({torch_networks.LENGTH_AXIS[model]: torch.export.Dim("length", max=64)},)
     return lisse.from_torch(block, (block.example().to(getattr(torch, dtype)),), dynamic_shapes=free)[0]
 
 
