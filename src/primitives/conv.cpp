@@ -1,7 +1,10 @@
 // Convolution. Both its gradients are convolutions, and its groups are what vmap maps over.
 
+#include <utility>
+
 #include "primitives/conv_expansion.h"
 #include "primitives/rules.h"
+#include "primitives/sizes.h"
 
 namespace lisse {
 namespace {
@@ -81,19 +84,26 @@ class Conv final : public WindowPrimitive {
     const bool wrt_input = known[0].is_null();
     ConvGeometry back = geometry_;
     std::swap(back.strides, wrt_input ? back.input_dilation : back.kernel_dilation);
+    // In the kernel's gradient, the examples become the channels that are summed over.
+    Array swept = wrt_input ? cotangent : exchanged(known[0], 0, 2);
     for (int64_t d = 0; d < rank(); ++d) {
       const Dim input = spread(in[0], d), span = kernel_span(in[1], d);
       const Dim output = window_span(cotangent.dim(kFirstSpatial + d), geometry_.strides[d]);
-      if (wrt_input) back.low[d] = (span - 1 - geometry_.low[d]).value();
-      back.high[d] = (span - 1 + (wrt_input ? input - output : output - input) - back.low[d]).value();
+      const Dim low = wrt_input ? span - 1 - geometry_.low[d] : Dim(geometry_.low[d]);
+      const Dim high = span - 1 + (wrt_input ? input - output : output - input) - low;
+      if (low.is_static() && high.is_static()) {
+        back.low[d] = low.value();
+        back.high[d] = high.value();
+      } else {  // a geometry holds only integers
+        swept = pad_along(swept, 0, kFirstSpatial + d, low, high, std::exchange(back.input_dilation[d], 1) - 1);
+        back.low[d] = back.high[d] = 0;
+      }
     }
     if (wrt_input) {
-      return {
-          grouped_conv(cotangent, lax::rev(exchanged(known[1], 1, 2), axis_range(kFirstSpatial, in[1].ndim())), back),
-          Array()};
+      return {grouped_conv(swept, lax::rev(exchanged(known[1], 1, 2), axis_range(kFirstSpatial, in[1].ndim())), back),
+              Array()};
     }
-    // The examples become the channels that are summed over.
-    return {Array(), move_axis(grouped_conv(exchanged(known[0], 0, 2), move_axis(cotangent, 0, 2), back), 0, 2)};
+    return {Array(), move_axis(grouped_conv(swept, move_axis(cotangent, 0, 2), back), 0, 2)};
   }
 
   // More inputs are more examples, more kernels are more outputs, and more of both are more groups.

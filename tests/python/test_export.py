@@ -293,6 +293,9 @@ SYMBOLIC_PROGRAMS = {
         lax.scan(lambda c, _: (c + 1, c), 0, length=x.shape[1]),
     ),
     "convolution": lambda x: nn.MaxPool2d(2, 2)(nn.Conv2d(4, 2, 3, padding="SAME", key=random.key(0))(x.T)),
+    "a strided convolution's second derivative": lambda x: lisse.grad(
+        lambda kernel: lnp.sin(lax.conv(x.T[None], kernel, (2, 1), "VALID")).sum()
+    )(x[:2, :3].reshape(1, 4, 3, 2)),
     "pooling": lambda x: (nn.AvgPool2d(3, 2)(x.T), nn.AdaptiveAvgPool2d(1)(x.T)),
     "attention": lambda x: nn.dot_product_attention(*[x[:, :, None]] * 3, is_causal=True),
 }

@@ -21,8 +21,8 @@ Case = namedtuple("Case", OPTIONS)
 
 # What the error says of each pair that can't work. docs/composition.md has the same list.
 REFUSALS = {
-    frozenset({("execution", "break"), ("reloaded", "derivative")}): "export",
-    frozenset({("devices", "mpi"), ("backend", "opencl")}): "several processes",
+    frozenset({("execution", "break"), ("reloaded", "derivative")}): "isn't known inside export",
+    frozenset({("devices", "mpi"), ("backend", "opencl")}): "can't span the GPUs of several processes",
 }
 
 
