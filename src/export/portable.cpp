@@ -96,7 +96,7 @@ Array plain_window_extreme(const Primitive& op, const Array& x) {
 std::optional<Array> plain_conv(const Primitive& op, Inputs in, Target target) {
   const Attributes a = op.attributes();
   const Ints strides = a.ints("strides"), dilations = a.ints("kernel_dilation"), ones(strides.size(), 1);
-  const Shape low = a.shape("low"), high = a.shape("high");
+  const Shape &low = a.shape("low"), &high = a.shape("high");
   const DType dtype = in[0].dtype();
   const auto rank = std::ssize(strides);
   if (target == Target::kOnnx && is_half(dtype))
