@@ -13,6 +13,7 @@
 #   make bench        time Lisse beside JAX, PyTorch, ONNX Runtime and OpenBLAS; see docs/speed.md
 #   make reference    write the reference of the API, as build/reference.html
 #   make api          record the public names in tests/api; needs clang-19
+#   make wheel        build a wheel that carries LLVM and the other libraries, in dist/; needs patchelf
 #   make lint         check format, lint, types and the order of the folders
 #   make format       format the sources
 #   make clean        remove the build
@@ -31,7 +32,7 @@ CONFIGURE = cmake -B build -G Ninja --log-level=WARNING
 need = @command -v $(1) >/dev/null || \
   { echo "Lisse needs $(1). On Debian or Ubuntu, run ./setup.sh, or: sudo apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: all demo demo-python test test-peers test-gpu bench bench-gpu sanitize sanitize-threads fuzz reference api lint format clean venv build-tools demo-data
+.PHONY: all demo demo-python test test-peers test-gpu bench bench-gpu sanitize sanitize-threads fuzz reference api wheel lint format clean venv build-tools demo-data
 # Ninja runs the jobs in parallel, and two Ninjas must not share a folder.
 .NOTPARALLEL:
 
@@ -103,6 +104,12 @@ api: build/configured .venv-peers/installed
 	$(call need,clang++-19,clang-19)
 	cmake --build build --target _core
 	.venv-peers/bin/python tools/api/lists.py
+
+wheel: venv
+	$(call need,patchelf,patchelf)
+	.venv/bin/python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-pip/wheel .
+	tools/make_wheel.sh build-pip/wheel/*.whl dist
+	rm -rf build-pip
 
 lint: all
 	$(call need,git,git)

@@ -5,7 +5,6 @@
 # Usage: tools/make_wheel.sh WHEEL FOLDER
 set -eu
 [ $# -eq 2 ] || { echo "usage: tools/make_wheel.sh WHEEL FOLDER" >&2; exit 2; }
-command -v patchelf >/dev/null || { echo "This needs patchelf: sudo apt-get install patchelf" >&2; exit 1; }
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 python3 -m venv "$scratch/tools"
