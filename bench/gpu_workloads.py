@@ -48,7 +48,7 @@ def catalogue(is_tiny: bool = False) -> dict[str, Workload]:
         "softmax": {"inputs": lambda r: grids(r, "x", "dy"), "traffic": 4 * elements},
         "layer_norm": {"inputs": lambda r: grids(r, "x", "dy") | norm(r, columns), "traffic": 4 * elements},
         "attention": {"inputs": lambda r: {x: noise(r, 8, length, size(12, 1), 64) for x in ("q", "k", "v", "dy")}},
-        "mlp_train": {"inputs": lambda r: workloads.mlp(r, size(16384, 4))},
+        "mlp_train": {"inputs": lambda r: workloads.mlp(r, size(16384, 256))},
         "cnn_train": {"inputs": with_batch(workloads.cnn, size(2048, 2))},
         "gpt_train": {"inputs": lambda r: gpt.inputs(r, size(8, 2), length + 1)},
         "bert_infer": {"inputs": lambda r: bert.inputs(r, size(32, 2), length // 2)},
