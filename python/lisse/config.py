@@ -9,7 +9,8 @@
 - `packed_bytes_limit`: the most memory for second, packed copies of weights; 0 turns them off.
 - `num_cpu_devices`: how many devices share this process's CPUs. It can only grow.
 
-A setting that JAX has too may have `jax_` before its name.
+A setting that JAX has too may have `jax_` before its name. JAX's `platform_name`, `platforms`,
+`default_matmul_precision` and `threefry_partitionable` are accepted if they ask for what Lisse does anyway.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from functools import partial
 from typing import Any
 
 from lisse import _core, _tracebacks
+from lisse._sharding.mesh import default_backend
 
 __all__ = ["read", "update"]
 
@@ -42,6 +44,13 @@ def _unknown(name: str) -> str:
     return f"there is no setting {name!r}; the settings are {names}"
 
 
+def _require_platform(name: str, wishes: str | None) -> None:
+    backend = default_backend()
+    if wishes and not {"cpu": {"cpu"}, "gpu": {"gpu", "cuda", "rocm"}}[backend] & set(str(wishes).split(",")):
+        hint = "choose the device with the environment variable LISSE_DEVICE"
+        _core.fail("ValueError", f"{name} can't be {wishes!r}: this process computes on the {backend}", hint)
+
+
 def update(name: str, val: Any) -> None:
     """Changes a setting. Jitted functions are traced again under the new value."""
     if flag := _FLAGS.get(name.removeprefix("jax_")):
@@ -60,7 +69,12 @@ def update(name: str, val: Any) -> None:
         _core.set_jax_indexing(val == "jax")
     elif name == "packed_bytes_limit":
         _core.set_packed_bytes_limit(val)
-    else:
+    elif name in ("jax_platform_name", "jax_platforms"):
+        _require_platform(name, val)
+    elif name == "jax_threefry_partitionable":
+        if not val:
+            _core.fail("ValueError", f"{name} can't be {val!r}: Lisse has only the partitionable generator")
+    elif name != "jax_default_matmul_precision":  # any allows the full precision that products have
         raise AttributeError(_unknown(name))
 
 

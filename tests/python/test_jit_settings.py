@@ -156,3 +156,14 @@ def test_the_log_is_off_by_default(caplog):
     f = jit(lambda x: x)
     f(X), f(X[:1])
     assert not caplog.messages
+
+
+def test_settings_of_jax_are_accepted_only_if_they_hold():
+    lisse.config.update("jax_platform_name", lisse.default_backend())
+    lisse.config.update("jax_platforms", "cuda,cpu")
+    lisse.config.update("jax_default_matmul_precision", "highest")
+    lisse.config.update("jax_threefry_partitionable", True)
+    with pytest.raises(errors.ValueError, match="LISSE_DEVICE"):
+        lisse.config.update("jax_platform_name", "tpu")
+    with pytest.raises(errors.ValueError, match="only the partitionable"):
+        lisse.config.update("jax_threefry_partitionable", False)
