@@ -213,6 +213,9 @@ MatmulBlocking blocking_for(const Target& target, DType dtype, const MatmulShape
   const int64_t vectors = target.vector_registers / 8;
   MatmulBlocking blocking{.tile_rows = (target.vector_registers - vectors - 2) / vectors,
                           .tile_columns = vectors * lanes_of(target, dtype)};
+  // Two vectors a row still give enough sums to hide a multiply-add's latency.
+  if (const int64_t narrow = 2 * int64_t{lanes_of(target, dtype)}; shape.columns <= narrow)
+    blocking.tile_columns = narrow;
   // A range of depth may be a little longer if that saves one.
   blocking.depth = ceil_divide(shape.depth, std::max<int64_t>((shape.depth + kUsualDepth * 3 / 4) / kUsualDepth, 1));
   const int64_t fits = target.l2_bytes * 3 / 4 / (blocking.depth * shape.element_bytes);
