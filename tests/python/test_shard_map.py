@@ -38,6 +38,7 @@ COLLECTIVES = {
     ),
     "all_to_all": (lambda x: lax.all_to_all(x, "i", 0, 1), [np.stack([b[i] for b in BLOCKS], 1) for i in range(4)]),
     "all_to_all_tiled": (lambda x: lax.all_to_all(x, "i", 1, 0, tiled=True), np.split(X, 4, 1)),
+    "pswapaxes": (lambda x: lax.pswapaxes(x, "i", 0), [np.stack([b[i] for b in BLOCKS]) for i in range(4)]),
     "ppermute": (
         lambda x: lax.ppermute(x, "i", [(0, 2), (2, 1), (3, 3)]),
         [0 * BLOCKS[0], *map(BLOCKS.__getitem__, (2, 0, 3))],
