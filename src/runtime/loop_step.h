@@ -24,6 +24,7 @@ struct TaskGrid {
   int64_t period = 1;  // no task holds rows on both sides of a multiple of this
   int64_t rows_per_task = 1, columns_per_task = 1;
   bool parts_are_columns = false;  // parts number the ranges of columns, rather than those of rows
+  int64_t rows_together = 1;       // rows_per_task must be a multiple of this
 
   int64_t blocks_per_period() const { return ceil_divide(period, rows_per_task); }
   int64_t tiles() const { return ceil_divide(columns, columns_per_task); }

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 PRELUDE = """
 import hashlib, json
 import numpy as np
@@ -108,6 +110,20 @@ def test_the_bits_are_the_same_at_any_thread_count():
         result = digest([sums(long, tall), ordered, jnp.argsort(jnp.round(long * 99)), step(700)])
     """
     assert len({run(code, LISSE_NUM_THREADS=threads) for threads in (1, 2, 3, 7)}) == 1
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_rows_that_must_run_in_order_stay_in_one_task(threads):
+    # Some of these batches make just a few more tasks than threads, and those are dealt out again.
+    code = """
+        add = lisse.jit(lisse.vmap(lambda rows: jnp.zeros((2, 24)).at[jnp.arange(24) % 2].add(rows)))
+        result = []
+        for batch in range(5, 300, 6):
+            x = np.random.default_rng(batch).integers(-9, 10, (batch, 24, 24)).astype(np.float32)
+            if (jnp.cumsum(x, 1) != x.cumsum(1)).any() or (add(x) != x.reshape(-1, 12, 2, 24).sum(1)).any():
+                result.append(batch)
+    """
+    assert run(code, LISSE_NUM_THREADS=threads) == []
 
 
 def test_dump_writes_every_stage(tmp_path):

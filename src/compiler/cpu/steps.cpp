@@ -130,7 +130,7 @@ void share_rows_evenly(TaskGrid& grid) {
   constexpr int64_t kFewTasksEach = 4;
   const int64_t tasks = grid.tasks(), threads = thread_count();
   if (tasks != grid.blocks_per_period() || tasks <= threads || tasks > kFewTasksEach * threads) return;
-  grid.rows_per_task = ceil_divide(grid.period, threads);
+  grid.rows_per_task = round_up(ceil_divide(grid.period, threads), grid.rows_together);
 }
 
 std::unique_ptr<Step> make_loops(const LoopLaunch& loops, const Code& code, bool parallel,

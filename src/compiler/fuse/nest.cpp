@@ -105,7 +105,7 @@ TaskGrid ordered_grid(const Kernel& kernel, int64_t period, bool may_split_rows)
   // Narrower strips would read memory less well.
   constexpr int64_t kLeastStrip = 256, kWantedTasks = 8;
   const int64_t rest = product_after(kernel.extents, kernel.row_axes), grain = elements_in_task(kernel);
-  TaskGrid grid{.rows = kernel.rows(), .columns = kernel.columns(), .period = kernel.rows()};
+  TaskGrid grid{.rows = kernel.rows(), .columns = kernel.columns(), .period = kernel.rows(), .rows_together = period};
   const int64_t strips = ceil_divide(kWantedTasks, grid.rows / period);
   const int64_t strip = std::max(std::min(kernel.row_length() / strips, kMostAccumulators), grain / period);
   grid.columns_per_task = may_split_rows ? ceil_divide(round_up(strip, kLeastStrip), rest) : grid.columns;
@@ -127,6 +127,7 @@ TaskGrid grid_for(const Kernel& kernel, const Domain& domain) {
     constexpr int64_t kBandColumns = 256;
     grid.columns_per_task = std::min(kBandColumns, grid.columns);
     grid.rows_per_task = round_up(grain / grid.columns_per_task, kBandRows);
+    grid.rows_together = kBandRows;
   } else if (domain.splits_rows()) {
     grid.columns_per_task = kSplitLength / rest;
     grid.parts_are_columns = true;
