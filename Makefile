@@ -105,9 +105,11 @@ api: build/configured .venv-peers/installed
 	cmake --build build --target _core
 	.venv-peers/bin/python tools/api/lists.py
 
-wheel: venv
+# Under the compiler's name in build/, ccache supplies the objects.
+wheel: build/configured
 	$(call need,patchelf,patchelf)
-	.venv/bin/python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-pip/wheel .
+	CXX=$$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' build/CMakeCache.txt) \
+	  .venv/bin/python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-pip/wheel .
 	tools/make_wheel.sh build-pip/wheel/*.whl dist
 	rm -rf build-pip
 
