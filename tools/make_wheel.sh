@@ -8,7 +8,8 @@ set -eu
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 python3 -m venv "$scratch/tools"
-"$scratch/tools/bin/pip" install --quiet auditwheel wheel
+# Later ones refuse Debian 12's patchelf.
+"$scratch/tools/bin/pip" install --quiet 'auditwheel>=6.3,<6.5' wheel
 "$scratch/tools/bin/wheel" unpack --dest "$scratch/unpacked" "$1" >/dev/null
 contents=$(echo "$scratch"/unpacked/*)
 
