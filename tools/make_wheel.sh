@@ -28,4 +28,12 @@ for library in "$openblas" $(ldd "$openblas" "$contents/lisse/liblisse.so" | sed
 done
 
 "$scratch/tools/bin/wheel" pack --dest-dir "$scratch" "$contents" >/dev/null
-"$scratch/tools/bin/auditwheel" repair --wheel-dir "$2" "$scratch"/*.whl
+"$scratch/tools/bin/auditwheel" repair --wheel-dir "$scratch/repaired" "$scratch"/*.whl
+
+# Debian's LLVM has a search path of its own, which auditwheel leaves, and which misses the copies beside it.
+rm -r "$contents"
+"$scratch/tools/bin/wheel" unpack --dest "$scratch/unpacked" "$scratch"/repaired/*.whl >/dev/null
+# shellcheck disable=SC2016
+patchelf --force-rpath --set-rpath '$ORIGIN' "$contents"/lisse.libs/libLLVM*
+mkdir -p "$2"
+"$scratch/tools/bin/wheel" pack --dest-dir "$2" "$contents"
