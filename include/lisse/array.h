@@ -83,6 +83,7 @@ class Array {
 
   bool is_null() const { return state_ == nullptr; }
   bool is_tracer() const { return state_ != nullptr && state_->trace() != nullptr; }
+  // Whether a jitted call has taken its memory, after which only its type can be asked for.
   bool is_donated() const;
 
   const ArrayType& type() const {
@@ -93,7 +94,7 @@ class Array {
   bool weak() const { return type().weak; }
   const Shape& shape() const { return type().shape; }
   int64_t ndim() const { return type().ndim(); }
-  Dim size() const { return element_count(shape()); }
+  Dim size() const { return detail::element_count(shape()); }
   // The size of one axis, which may count from the end.
   Dim dim(int64_t axis) const;
 
@@ -120,6 +121,7 @@ class Array {
   // NumPy's indexing: `x[3]`, `x[rows]`, `x[{Slice{}, 0}]`. Indexer is in lisse/indexing.h.
   Array operator[](const Indexer& index) const;
 
+  // For Lisse's own use.
   ArrayState* state() const { return state_; }
 
  private:

@@ -26,16 +26,21 @@ using CheckpointPolicy = std::function<bool(const ValueOrigin&)>;
 
 namespace checkpoint_policies {
 
+// Keeps every value, as if there were no checkpoint.
 bool everything_saveable(const ValueOrigin& origin);
+// Keeps only the arguments.
 bool nothing_saveable(const ValueOrigin& origin);
 // Matrix products and convolutions.
 bool dots_saveable(const ValueOrigin& origin);
+// Only the matrix products without batch axes, such as those of weights.
 bool dots_with_no_batch_dims_saveable(const ValueOrigin& origin);
+// The values that checkpoint_name gave one of these names.
 CheckpointPolicy save_only_these_names(std::vector<std::string> names);
 // Only named values.
 CheckpointPolicy save_any_names_but_these(std::vector<std::string> names);
 // Unnamed values too.
 CheckpointPolicy save_anything_except_these_names(std::vector<std::string> names);
+// What either policy keeps.
 CheckpointPolicy save_from_both_policies(CheckpointPolicy first, CheckpointPolicy second);
 
 }  // namespace checkpoint_policies
@@ -50,8 +55,11 @@ struct CheckpointOptions {
 };
 
 namespace flat {
+// f(arguments), checkpointed.
 Arrays checkpoint(const Function& f, const Arrays& arguments, const CheckpointOptions& options = {});
 }  // namespace flat
+
+namespace detail {
 
 // What checkpoint returns.
 template <class F>
@@ -71,9 +79,11 @@ class Checkpointed : public detail::Transformed<Checkpointed<F>> {
   CheckpointOptions options_;
 };
 
+}  // namespace detail
+
 // The same function as f, with the same derivatives. It is traced, as under jit.
 template <class F>
-Checkpointed<F> checkpoint(F f, CheckpointOptions options = {}) {
+detail::Checkpointed<F> checkpoint(F f, CheckpointOptions options = {}) {
   return {std::move(f), std::move(options)};
 }
 

@@ -39,6 +39,7 @@ Array pvary(const ArrayLike& x, const std::string& axis_name);
 
 // This example's position, as int32.
 Array axis_index(const std::string& axis_name, Caller = {});
+// The number of examples, or of devices, along the axis.
 Dim axis_size(const std::string& axis_name, Caller = {});
 
 }  // namespace lisse::lax

@@ -14,6 +14,7 @@ enum class IndexMode : uint8_t {
   kError,  // throws IndexError
   kJax,    // as in JAX: reads clamp or fill, and writes are dropped
 };
+// kError, until it is set.
 IndexMode index_mode();
 void set_index_mode(IndexMode mode);
 

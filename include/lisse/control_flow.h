@@ -37,6 +37,7 @@ using Test = std::function<Array(const Arrays& carry)>;
 using CountedStep = std::function<Arrays(const Array& i, const Arrays& carry)>;
 using Combine = std::function<Arrays(const Arrays& earlier, const Arrays& later)>;
 
+// Each is as its namesake in lisse::lax, below.
 Arrays cond(const Array& pred, const Function& if_true, const Function& if_false, const Arrays& operands,
             const LeafPath& result_path = {});
 // NOLINTNEXTLINE(readability-identifier-naming): `switch` is a keyword

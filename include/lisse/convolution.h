@@ -14,12 +14,11 @@ namespace lisse::lax {
 // kSame gives one window for every stride's worth of input, with any odd element of padding at the end; kSameLower
 // puts that at the start.
 enum class PaddingType : uint8_t { kValid, kSame, kSameLower };
-// Takes "VALID", "SAME" or "SAME_LOWER".
-PaddingType parse_padding_type(std::string_view name);
 
 // Before and after each axis.
 using Pads = std::vector<std::pair<int64_t, int64_t>>;
 using WindowPadding = std::variant<PaddingType, Pads>;
+// The padding that a rule comes to, for axes of these sizes.
 Pads padtype_to_pads(const Ints& sizes, const Ints& window, const Ints& strides, PaddingType type);
 
 // Where each array has its axes. Left empty, they are in this order already.
@@ -49,6 +48,7 @@ struct ConvTransposeOptions {
   ConvDimensions dimensions{};    // by default features are last, as in "NHWC", "HWIO"
   bool transpose_kernel = false;  // flips the kernel and exchanges its features, which gives a convolution's gradient
 };
+// A convolution whose input is dilated by the strides, so that it grows where a strided one shrinks.
 Array conv_transpose(const ArrayLike& lhs, const ArrayLike& rhs, const ConvTransposeOptions& options = {});
 
 // Each window as features, channel by channel.
@@ -67,3 +67,8 @@ Arrays reduce_window(Span<Array> operands, Span<Array> inits, const Combiner& co
                      Caller = {});
 
 }  // namespace lisse::lax
+
+namespace lisse::detail {
+// Takes "VALID", "SAME" or "SAME_LOWER".
+lax::PaddingType parse_padding_type(std::string_view name);
+}  // namespace lisse::detail

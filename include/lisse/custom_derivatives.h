@@ -64,8 +64,6 @@ auto call_with_rule(const F& f, const Inputs& inputs, const Transform& transform
   return output->value().unflatten(results, {nullptr});
 }
 
-}  // namespace detail
-
 // What custom_jvp returns.
 template <class F, class Rule>
 class CustomJvp : public detail::Transformed<CustomJvp<F, Rule>> {
@@ -91,12 +89,16 @@ class CustomJvp : public detail::Transformed<CustomJvp<F, Rule>> {
   Rule rule_;
 };
 
+}  // namespace detail
+
 // f, with `rule` as its derivative. The rule takes f's arguments and then their tangents, and returns the pair of
 // f's result and its tangent.
 template <class F, class Rule>
-CustomJvp<F, Rule> custom_jvp(F f, Rule rule) {
+detail::CustomJvp<F, Rule> custom_jvp(F f, Rule rule) {
   return {std::move(f), std::move(rule)};
 }
+
+namespace detail {
 
 // What custom_vjp returns.
 template <class F, class Forward, class Backward>
@@ -130,11 +132,13 @@ class CustomVjp : public detail::Transformed<CustomVjp<F, Forward, Backward>> {
   Backward backward_;
 };
 
+}  // namespace detail
+
 // f, with a reverse-mode rule. `forward` takes f's arguments, and returns the pair of f's result and any tree to save.
 // `backward` takes that tree and the result's cotangent, and returns a tree with a cotangent for each array among the
 // arguments, in order.
 template <class F, class Forward, class Backward>
-CustomVjp<F, Forward, Backward> custom_vjp(F f, Forward forward, Backward backward) {
+detail::CustomVjp<F, Forward, Backward> custom_vjp(F f, Forward forward, Backward backward) {
   return {std::move(f), std::move(forward), std::move(backward)};
 }
 

@@ -16,6 +16,7 @@ class FloatingPointError : public ValueError {
  public:
   using ValueError::ValueError;
 };
+// What Watch::kKeyReuse throws.
 class KeyReuseError : public ValueError {
  public:
   using ValueError::ValueError;

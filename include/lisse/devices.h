@@ -5,9 +5,11 @@
 
 namespace lisse {
 
+// Those of every process of the job.
 std::vector<Device> devices();
 // Those of this process. An array that has no sharding is on the first.
 std::vector<Device> local_devices();
+// The lengths of those two lists.
 int64_t device_count();
 int64_t local_device_count();
 

@@ -33,27 +33,19 @@ inline constexpr DType bool_ = DType::bool_, uint8 = DType::uint8, uint16 = DTyp
                        int64 = DType::int64, bfloat16 = DType::bfloat16, float16 = DType::float16,
                        float32 = DType::float32, float64 = DType::float64, complex64 = DType::complex64,
                        complex128 = DType::complex128;
-inline constexpr int kDTypeCount = static_cast<int>(DType::key) + 1;
 
+// The kinds of number. Bools and keys are of none.
 constexpr bool is_unsigned(DType t) { return t >= uint8 && t <= uint64; }
 constexpr bool is_signed(DType t) { return t >= int8 && t <= int64; }
 constexpr bool is_integer(DType t) { return t >= uint8 && t <= int64; }
-constexpr bool is_half(DType t) { return t == bfloat16 || t == float16; }
 constexpr bool is_floating(DType t) { return t >= bfloat16 && t <= float64; }
 constexpr bool is_complex(DType t) { return t == complex64 || t == complex128; }
 constexpr bool is_inexact(DType t) { return is_floating(t) || is_complex(t); }
 
-size_t itemsize(DType dtype);
-std::string to_string(DType dtype);        // "float32"
-std::string_view short_name(DType dtype);  // "f32"
-// Takes either kind of name.
+size_t itemsize(DType dtype);        // in bytes
+std::string to_string(DType dtype);  // "float32"
+// Takes "float32", or "f32" as messages spell it.
 std::optional<DType> parse_dtype(std::string_view name);
-
-DType real_dtype(DType dtype);     // complex64 -> float32; others unchanged
-DType complex_dtype(DType dtype);  // the narrowest complex type that holds it
-DType inexact_dtype(DType dtype);  // integers and bool -> float32, or float64 from 64 bits; others unchanged
-DType unsigned_dtype(size_t bytes);
-DType signed_dtype(size_t bytes);
 
 // 32 bits wide, unless config::enable_x64() is set.
 DType default_int();

@@ -33,6 +33,7 @@ struct ErrorNotes {
   Location where{};      // the user's current line, if left empty
 };
 
+// The base of all the errors. `what()` is the whole message.
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& summary, const ErrorNotes& notes);
@@ -42,6 +43,8 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+namespace detail {
+
 template <ErrorKind Kind>
 class ErrorOf : public Error {
  public:
@@ -49,17 +52,20 @@ class ErrorOf : public Error {
   ErrorOf(const std::string& summary, const ErrorNotes& notes) : Error(Kind, summary, notes) {}
 };
 
-using ValueError = ErrorOf<ErrorKind::kValue>;
-using ShapeError = ErrorOf<ErrorKind::kShape>;
-using DTypeError = ErrorOf<ErrorKind::kDType>;
-using IndexError = ErrorOf<ErrorKind::kIndex>;
-using OverflowError = ErrorOf<ErrorKind::kOverflow>;
-using MemoryError = ErrorOf<ErrorKind::kMemory>;
-using TreeError = ErrorOf<ErrorKind::kTree>;
-using ConcretizationError = ErrorOf<ErrorKind::kConcretization>;
-using EscapedTracerError = ErrorOf<ErrorKind::kEscapedTracer>;
-using DonatedError = ErrorOf<ErrorKind::kDonated>;
-using FileError = ErrorOf<ErrorKind::kFile>;
-using InternalError = ErrorOf<ErrorKind::kInternal>;
+}  // namespace detail
+
+// An Error of each kind. Each is made from a summary, and optionally ErrorNotes.
+using ValueError = detail::ErrorOf<ErrorKind::kValue>;
+using ShapeError = detail::ErrorOf<ErrorKind::kShape>;
+using DTypeError = detail::ErrorOf<ErrorKind::kDType>;
+using IndexError = detail::ErrorOf<ErrorKind::kIndex>;
+using OverflowError = detail::ErrorOf<ErrorKind::kOverflow>;
+using MemoryError = detail::ErrorOf<ErrorKind::kMemory>;
+using TreeError = detail::ErrorOf<ErrorKind::kTree>;
+using ConcretizationError = detail::ErrorOf<ErrorKind::kConcretization>;
+using EscapedTracerError = detail::ErrorOf<ErrorKind::kEscapedTracer>;
+using DonatedError = detail::ErrorOf<ErrorKind::kDonated>;
+using FileError = detail::ErrorOf<ErrorKind::kFile>;
+using InternalError = detail::ErrorOf<ErrorKind::kInternal>;
 
 }  // namespace lisse

@@ -76,6 +76,7 @@ struct Report {
   std::shared_ptr<const Programs> programs;  // for Lisse's own use
 };
 
+// The report, as text to be read.
 std::string to_string(const Report& report);
 
 namespace flat {
@@ -92,6 +93,8 @@ Report explain(const Function& f, const Arrays& arguments, const ExplainOptions&
 Report explain_types(const Function& f, const std::vector<ArrayType>& arguments, const ExplainOptions& options = {});
 
 }  // namespace flat
+
+namespace detail {
 
 // What explain returns.
 template <class F>
@@ -122,9 +125,11 @@ class Explain : public detail::Transformed<Explain<F>> {
   JitOptions options_;
 };
 
+}  // namespace detail
+
 // A function with the arguments of f, which gives the Report of what jit(f, options) would do with them.
 template <class F>
-Explain<F> explain(F f, JitOptions options = {}) {
+detail::Explain<F> explain(F f, JitOptions options = {}) {
   return {std::move(f), std::move(options)};
 }
 

@@ -33,6 +33,7 @@ struct LibraryOptions {
 // A traced function with the arrays that it closed over. It never changes, and may be called from many threads.
 class Exported {
  public:
+  // These two, and `state`, are for Lisse's own use.
   struct State;
   explicit Exported(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -40,6 +41,7 @@ class Exported {
   static Exported deserialize(std::string_view bytes);
   static Exported load(const std::string& path);
 
+  // The name of the function that was exported.
   const std::string& fun_name() const;
   // For each array among the arguments, and among the results. The names are such as "params.weight".
   const std::vector<ArrayType>& in_avals() const;
@@ -62,6 +64,7 @@ class Exported {
   // From the arrays of in_avals() to those of out_avals().
   Arrays call_flat(const Arrays& arguments) const;
 
+  // The bytes of a .lisse file; and the file itself, written atomically.
   std::string serialize() const;
   void save(const std::string& path) const;
   // Named sizes stay named. Past 2 GB, the weights go beside it, in a file whose name has ".data" added.

@@ -13,6 +13,7 @@ enum class Monoid : uint8_t { kAdd, kMul, kMax, kMin, kAnd, kOr, kXor };
 // An associative function on scalars, one from each operand: it combines earlier elements with later ones.
 using Combiner = std::function<Arrays(const Arrays& earlier, const Arrays& later)>;
 
+// Combines `init` and the elements along `axes`, which are dropped.
 Array reduce(const ArrayLike& x, const ArrayLike& init, Monoid monoid, const Axes& axes);
 Arrays reduce(Span<Array> operands, Span<Array> inits, const Combiner& combine, const Axes& axes, Caller = {});
 

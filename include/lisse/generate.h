@@ -50,6 +50,7 @@ class Engine {
   Engine& operator=(Engine&&) noexcept;
   ~Engine();
 
+  // The most tokens in a prompt and its continuation.
   int64_t context() const;
   int64_t vocabulary_size() const;
   // How many requests have a place in the batch, and how many are waiting for one.

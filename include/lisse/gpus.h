@@ -29,6 +29,7 @@ struct DeviceInfo {
   bool is_cpu = true;
   int64_t memory_bytes = 0;  // 0 for the back end "cpu"
 };
+// What a device is.
 DeviceInfo device_info(Device device);
 std::string to_string(Device device);  // "cuda:0"
 

@@ -106,6 +106,7 @@ class Selection {
   Array array_;
   Indexer index_;
 };
+// The elements x[index], to be read or updated.
 inline Selection at(Array x, Indexer index) { return {std::move(x), std::move(index)}; }
 
 // With `std::nullopt` for the axis, these work on the flattened array.
@@ -113,6 +114,7 @@ Array take(const ArrayLike& x, const ArrayLike& indices, OptionalAxis axis = {},
 // `indices` has as many axes as x, and broadcasts against it along all but `axis`.
 Array take_along_axis(const ArrayLike& x, const ArrayLike& indices, OptionalAxis axis = -1,
                       const IndexOptions& options = {});
+// x with `values` at the positions that take_along_axis reads.
 Array put_along_axis(const ArrayLike& x, const ArrayLike& indices, const ArrayLike& values, OptionalAxis axis,
                      const IndexOptions& options = {});
 

@@ -36,6 +36,7 @@ class TensorFile {
   const std::vector<std::string>& names() const;
   bool contains(const std::string& name) const;
   const ArrayType& type(const std::string& name, Caller = {}) const;
+  // One array. Throws FileError if there is none of that name.
   Array read(const std::string& name, Caller = {}) const;
 
  private:

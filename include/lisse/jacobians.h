@@ -34,6 +34,8 @@ Transposed linear_transpose(const Function& f, const std::vector<ArrayType>& arg
 
 }  // namespace flat
 
+namespace detail {
+
 // What jacfwd and jacrev return.
 template <class F, auto Mode>
 class JacobianOf : public detail::Transformed<JacobianOf<F, Mode>> {
@@ -64,15 +66,17 @@ class JacobianOf : public detail::Transformed<JacobianOf<F, Mode>> {
   GradOptions options_;
 };
 
+}  // namespace detail
+
 // The derivative of f by its first argument, with the result's axes first. If either the argument or the result is a
 // tree, the derivative is a tree like it.
 template <class F>
 auto jacfwd(F f, GradOptions options = {}) {
-  return JacobianOf<F, flat::jacfwd>(std::move(f), options);
+  return detail::JacobianOf<F, flat::jacfwd>(std::move(f), options);
 }
 template <class F>
 auto jacrev(F f, GradOptions options = {}) {
-  return JacobianOf<F, flat::jacrev>(std::move(f), options);
+  return detail::JacobianOf<F, flat::jacrev>(std::move(f), options);
 }
 // The second derivative of f by its first argument, which is an Array.
 template <class F>

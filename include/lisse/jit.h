@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "lisse/detail/jit_cache.h"
 #include "lisse/detail/tree_function.h"
 #include "lisse/flat.h"
 #include "lisse/jit_settings.h"
@@ -40,6 +41,7 @@ Arrays with_shardings(Arrays leaves, const TreeDef& tree, const std::vector<std:
 template <class F>
 class Jit : public detail::Transformed<Jit<F>> {
  public:
+  // This constructor and `call` are for Lisse's own use.
   Jit(F f, JitOptions options) : shared_(std::make_shared<Shared>(std::move(f), std::move(options))) {}
 
   template <class... Args>
@@ -52,7 +54,7 @@ class Jit : public detail::Transformed<Jit<F>> {
     x.structure.add_node(detail::kind_of_type<Inputs>(), sizeof...(Args));
     (x(static_cast<const detail::Held<Args>&>(arguments)), ...);
 
-    const auto trace = [&](const Arrays& leaves) -> flat::JitCache::Result {
+    const auto trace = [&](const Arrays& leaves) -> detail::JitCache::Result {
       const Arrays in = detail::with_shardings(leaves, x.structure, shared_->options.in_shardings, "in_shardings");
       const Output output = detail::apply_to(shared_->f, detail::with_leaves(Inputs(arguments...), in));
       const detail::Flattener out = detail::flatten(output);
@@ -60,7 +62,7 @@ class Jit : public detail::Transformed<Jit<F>> {
               std::make_shared<const Output>(detail::hollow(output))};
     };
     const Tuning tuning(shared_->options.tune);
-    const flat::JitCache::Result y = shared_->cache.call(
+    const detail::JitCache::Result y = shared_->cache.call(
         std::cref(trace), x.structure, x.leaves, detail::donated_leaves(x.structure, shared_->options.donate_argnums));
     return detail::with_leaves(*static_cast<const Output*>(y.structure.get()), y.leaves);
   }
@@ -78,7 +80,7 @@ class Jit : public detail::Transformed<Jit<F>> {
         : f(std::move(function)), options(std::move(given)), cache(options.name, {.fullgraph = options.fullgraph}) {}
     const F f;
     const JitOptions options;
-    flat::JitCache cache;
+    detail::JitCache cache;
   };
   std::shared_ptr<Shared> shared_;
 };

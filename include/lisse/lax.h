@@ -77,7 +77,9 @@ Array gt(const ArrayLike& x, const ArrayLike& y);
 Array ge(const ArrayLike& x, const ArrayLike& y);
 Array complex(const ArrayLike& real, const ArrayLike& imag);
 
+// on_true where `pred` holds, and on_false elsewhere.
 Array select(const ArrayLike& pred, const ArrayLike& on_true, const ArrayLike& on_false);
+// x, held between `low` and `high`.
 Array clamp(const ArrayLike& low, const ArrayLike& x, const ArrayLike& high);
 
 // Floats become integers by truncation, saturating at the ends of the range; NaN becomes 0.
@@ -88,6 +90,7 @@ Array bitcast_convert_type(const ArrayLike& x, DType dtype);
 // Making arrays.
 Array full(const Shape& shape, const ArrayLike& value, DType dtype);
 Array full_like(const ArrayLike& x, const ArrayLike& value);
+// 0, 1, 2... as a vector, or along one axis of a shape.
 Array iota(DType dtype, Dim size, Caller = {});
 Array broadcasted_iota(DType dtype, const Shape& shape, int64_t axis, Caller = {});
 
@@ -101,14 +104,18 @@ Array reshape(const ArrayLike& x, const Shape& shape);
 // `axes` are positions in the result.
 Array expand_dims(const ArrayLike& x, const Axes& axes);
 Array squeeze(const ArrayLike& x, const Axes& axes);
+// Axis i of the result is axis permutation[i] of x.
 Array transpose(const ArrayLike& x, const Axes& permutation);
+// From `starts` up to, but not including, `limits`.
 Array slice(const ArrayLike& x, const Shape& starts, const Shape& limits, const Ints& strides = {});
 Array slice_in_dim(const ArrayLike& x, Dim start, Dim limit, int64_t stride = 1, int64_t axis = 0);
+// Reverses these axes.
 Array rev(const ArrayLike& x, const Axes& axes);
 struct Padding {
   int64_t low = 0, high = 0;  // negative ones crop
   int64_t interior = 0;
 };
+// Puts `value` before, after and between the elements. There is one Padding for each axis.
 Array pad(const ArrayLike& x, const ArrayLike& value, Span<Padding> padding);
 Array concatenate(Span<Array> pieces, int64_t axis, Caller = {});
 // A negative start counts from the end. Starts are then clamped, so that the window lies inside x.
@@ -127,6 +134,7 @@ Array reduce_xor(const ArrayLike& x, const Axes& axes);
 Array argmax(const ArrayLike& x, int64_t axis, DType index_dtype);
 Array argmin(const ArrayLike& x, int64_t axis, DType index_dtype);
 
+// Running totals and extremes, from the start of the axis or from its end.
 Array cumsum(const ArrayLike& x, int64_t axis = 0, bool reverse = false);
 Array cumprod(const ArrayLike& x, int64_t axis = 0, bool reverse = false);
 Array cummax(const ArrayLike& x, int64_t axis = 0, bool reverse = false);

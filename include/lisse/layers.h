@@ -12,6 +12,7 @@
 #include "lisse/nn/multihead.h"
 #include "lisse/nn/normalization.h"
 #include "lisse/nn/precision.h"
+#include "lisse/nn/quantized.h"
 #include "lisse/nn/recurrent.h"
 #include "lisse/nn/spatial.h"
 #include "lisse/nn/state.h"

@@ -20,11 +20,13 @@ struct CholeskyOptions {
   bool upper = false;
   bool symmetrize_input = true;  // else only the factor's triangle is read
 };
+// The triangular factor of a positive definite matrix: lower, unless `upper`.
 Array cholesky(const ArrayLike& a, const CholeskyOptions& options = {});
 // q and r. q is square if `complete`.
 std::pair<Array, Array> qr(const ArrayLike& a, bool complete = false);
 // u, the falling singular values, and vh.
 std::tuple<Array, Array, Array> svd(const ArrayLike& a, bool full_matrices = true);
+// The falling singular values alone.
 Array svdvals(const ArrayLike& a);
 
 struct HermitianOptions {
@@ -42,6 +44,7 @@ Array eigvals(const ArrayLike& a);
 
 // The x with a x = b. b is one vector, or matrices whose leading axes broadcast with a's.
 Array solve(const ArrayLike& a, const ArrayLike& b);
+// The inverse of a square matrix.
 Array inv(const ArrayLike& a);
 // Singular values up to `rtol` times the largest count as 0. By default it is 10 max(rows, columns) epsilons.
 Array pinv(const ArrayLike& a, const ArrayLike& rtol = none);
@@ -55,6 +58,7 @@ Array tensorinv(const ArrayLike& a, int64_t ind = 2);
 
 // Products.
 
+// A negative n takes the power of the inverse.
 Array matrix_power(const ArrayLike& a, int64_t n);
 // The product of single matrices, in a cheap order. The first and the last may be vectors.
 Array multi_dot(Span<Array> matrices, Caller = {});
@@ -78,6 +82,7 @@ struct NormOptions {
 Array norm(const ArrayLike& x, const AxisSet& axis = {}, const NormOptions& options = {});
 // Takes all of `axis` as one vector.
 Array vector_norm(const ArrayLike& x, const AxisSet& axis = {}, const NormOptions& options = {});
+// Over the last two axes.
 Array matrix_norm(const ArrayLike& a, const NormOptions& options = {});
 // The norm of a times that of its inverse. For the orders 2 and -2, a need not be square.
 Array cond(const ArrayLike& a, const NormOptions& options = {.ord = 2});

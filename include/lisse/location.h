@@ -17,13 +17,15 @@ struct Location {
   int line = 0;
 };
 
+namespace detail {
 // Records `where` as the line that this thread's user code has reached.
 void note_caller(Location where) noexcept;
+}  // namespace detail
 
 // A defaulted parameter of this type notes the line of the call. Functions that take an ArrayLike need none.
 struct Caller {
   Caller(const char* file = LISSE_CALLER_FILE, int line = LISSE_CALLER_LINE) noexcept {
-    if (file != nullptr) note_caller({file, line});
+    if (file != nullptr) detail::note_caller({file, line});
   }
 };
 

@@ -68,6 +68,7 @@ class Sharding {
   Mesh mesh() const { return mesh_; }
   const PartitionSpec& spec() const { return spec_; }
 
+  // Whether every device holds the whole array.
   bool is_fully_replicated() const;
   // The shape of one device's part. An array axis stays whole along the mesh axes that don't divide it.
   Shape shard_shape(const Shape& shape) const;

@@ -22,7 +22,9 @@ class Filter {
   // for any part of one step, and a leading dot starts at the root. One that matches nothing is a ValueError.
   Filter(const std::string& pattern);
   Filter(const char* pattern) : Filter(std::string(pattern)) {}
+  // The leaves for which `test` is true.
   static Filter where(std::function<bool(const Array&)> test);
+  // Every leaf.
   static Filter all();
   // The leaves inside any T.
   template <class T>

@@ -16,6 +16,7 @@ Array identity(const ArrayLike& x);
 Array relu(const ArrayLike& x);
 // min(relu(x), 6), with a derivative of 0 at both corners.
 Array relu6(const ArrayLike& x);
+// x where it is positive, else negative_slope * x.
 Array leaky_relu(const ArrayLike& x, const ArrayLike& negative_slope = {0.01, nullptr});
 // x where it is positive, else alpha * (exp(x) - 1).
 Array elu(const ArrayLike& x, const ArrayLike& alpha = {1.0, nullptr});
@@ -25,6 +26,7 @@ Array celu(const ArrayLike& x, const ArrayLike& alpha = {1.0, nullptr});
 Array selu(const ArrayLike& x);
 // x times the normal distribution function of x, or times its usual approximation by tanh.
 Array gelu(const ArrayLike& x, bool approximate = true);
+// 1 / (1 + exp(-x)), and its logarithm.
 Array sigmoid(const ArrayLike& x);
 Array log_sigmoid(const ArrayLike& x);
 // x * sigmoid(x)
@@ -69,6 +71,7 @@ Array logsumexp(const ArrayLike& a, const AxisSet& axis = {}, const LogSumExpOpt
 // The logarithm of that sum's magnitude, and its sign.
 std::pair<Array, Array> logsumexp_with_sign(const ArrayLike& a, const AxisSet& axis = {},
                                             const LogSumExpOptions& options = {});
+// log(mean(exp(x))), without overflow.
 Array logmeanexp(const ArrayLike& x, const AxisSet& axis = {}, const ArrayLike& where = none, bool keepdims = false);
 
 struct StandardizeOptions {
@@ -115,11 +118,13 @@ class Initializer {
   OptionalDType dtype_;
 };
 
+// These three ignore the key.
 Array zeros(const ArrayLike& key, const Shape& shape, OptionalDType dtype = {});
 Array ones(const ArrayLike& key, const Shape& shape, OptionalDType dtype = {});
 Initializer constant(const ArrayLike& value, OptionalDType dtype = {});
 // In [0, scale).
 Initializer uniform(const ArrayLike& scale = {0.01, nullptr}, OptionalDType dtype = {});
+// With a mean of 0.
 Initializer normal(const ArrayLike& stddev = {0.01, nullptr}, OptionalDType dtype = {});
 // `stddev` times a standard normal that is cut off at `lower` and `upper`.
 Initializer truncated_normal(const ArrayLike& stddev = {0.01, nullptr}, OptionalDType dtype = {},

@@ -29,6 +29,7 @@ struct Port {
 // Copies share one cache of compiled code, and may be called from many threads.
 class Function {
  public:
+  // These two are for Lisse's own use.
   struct State;
   explicit Function(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -36,6 +37,7 @@ class Function {
   // kind. Random operators draw from `key`, and without one draw the same numbers at every call.
   Arrays operator()(const Parameters& parameters, const Arrays& inputs, const Array& key = {}, Caller = {}) const;
 
+  // What the file declares.
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::map<std::string, std::string>& metadata() const;

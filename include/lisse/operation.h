@@ -18,7 +18,7 @@ struct KernelArray {
   ArrayType type;
   Bytes* bytes = nullptr;
 
-  int64_t size() const { return element_count(type.shape).value(); }
+  int64_t size() const { return detail::element_count(type.shape).value(); }
   // Throws DTypeError unless T is the array's dtype.
   template <class T>
   auto* data() const;
@@ -49,6 +49,7 @@ struct OperationDefinition {
   bool has_effect = false;
 };
 
+// An operation of your own, to be called as a function.
 class Operation {
  public:
   explicit Operation(OperationDefinition definition, Caller = {});

@@ -97,12 +97,14 @@ struct Plan {
   }
 };
 
+// The plan, as text to be read.
 std::string to_string(const Plan& plan);
 
 }  // namespace lisse::sharding
 
 namespace lisse::flat {
 
+// sharding::plan, from the types of the leaves.
 sharding::Plan plan(const Function& step, Mesh mesh, const sharding::PlanOptions& options,
                     const std::vector<sharding::Leaf>& leaves);
 

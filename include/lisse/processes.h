@@ -8,6 +8,7 @@
 
 namespace lisse {
 
+// This process's number, from 0, and how many there are.
 int64_t process_index();
 int64_t process_count();
 // Of the process that holds a device.

@@ -55,6 +55,7 @@ class Profiler {
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler();
 
+  // What has run since the start.
   Profile stop();
 
  private:

@@ -22,6 +22,7 @@ Array PRNGKey(const ArrayLike& seed);  // NOLINT(readability-identifier-naming):
 // The words of any number of keys, as uint32[..., 2], and back.
 Array key_data(const ArrayLike& keys);
 Array wrap_key_data(const ArrayLike& data);
+// The same keys, which a watch for reuse takes to be new ones.
 Array clone(const ArrayLike& keys);
 
 // New, independent keys.

@@ -51,13 +51,15 @@ class Dim {
   int64_t code_ = 0;
 };
 
-using Shape = SmallVector<Dim>;
-using Ints = SmallVector<int64_t>;
+// Short lists, with the usual members of a std::vector, and `contains` and `index_of`.
+using Shape = detail::vectors::SmallVector<Dim>;
+using Ints = detail::vectors::SmallVector<int64_t>;
 using Axes = Ints;
 
+namespace detail {
 Dim element_count(const Shape& shape);
-// Throws ShapeError if a size is symbolic.
-Ints static_sizes(const Shape& shape);
+}  // namespace detail
+
 // The shape that NumPy's rule broadcasts both to. Throws ShapeError if there is none.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 std::string to_string(const Shape& shape);  // "[32,784]"

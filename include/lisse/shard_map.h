@@ -25,6 +25,8 @@ Arrays shard_map(const Function& f, const Arrays& arguments, const ShardMapOptio
 
 }  // namespace flat
 
+namespace detail {
+
 // What shard_map returns.
 template <class F>
 class ShardMap : public detail::Transformed<ShardMap<F>> {
@@ -49,9 +51,11 @@ class ShardMap : public detail::Transformed<ShardMap<F>> {
   ShardMapOptions options_;
 };
 
+}  // namespace detail
+
 // f applied to each device's shards of its arguments. Inside, lisse/collectives.h works across the mesh's axes.
 template <class F>
-ShardMap<F> shard_map(F f, ShardMapOptions options) {
+detail::ShardMap<F> shard_map(F f, ShardMapOptions options) {
   return {std::move(f), std::move(options)};
 }
 

@@ -9,8 +9,6 @@ namespace lisse {
 
 // How much of the result to keep: wherever the two overlap, the middle of that, or where they overlap wholly.
 enum class ConvolveMode : uint8_t { kFull, kSame, kValid };
-// Takes "full", "same" or "valid".
-ConvolveMode parse_convolve_mode(std::string_view name);
 
 inline namespace numpy {
 

@@ -15,6 +15,7 @@ struct Stats {
   int64_t kernels_tuned = 0;      // kernels timed under several schedules
 };
 
+// The counts so far.
 Stats stats();
 
 }  // namespace lisse

@@ -31,7 +31,7 @@ auto jvp(const F& f, const Primals& primals, const Tangents& tangents, Caller = 
   static_assert(std::is_same_v<detail::Held<Primals>, detail::Held<Tangents>>,
                 "jvp needs tangents of the same type as the primals.");
   const detail::Flattener x = detail::flatten(primals), dx = detail::flatten(tangents);
-  require_same_structure(x.structure, dx.structure, "jvp");
+  detail::require_same_structure(x.structure, dx.structure, "jvp");
   const auto arguments = detail::as_arguments(primals);
   detail::TreeFunction function(f, arguments);
   const flat::Duals y = flat::jvp(function.on_leaves(), x.leaves, dx.leaves);
@@ -42,6 +42,7 @@ auto jvp(const F& f, const Primals& primals, const Tangents& tangents, Caller = 
 template <class In, class Out>
 class LinearMap : public detail::Transformed<LinearMap<In, Out>> {
  public:
+  // This constructor and `call` are for Lisse's own use.
   // `linear` takes `extra_inputs` more leaves than `input` has, which are all zero.
   LinearMap(const char* name, flat::Function linear, TreeDef input, tree::Structure<Out> output,
             size_t extra_inputs = 0)
@@ -53,7 +54,7 @@ class LinearMap : public detail::Transformed<LinearMap<In, Out>> {
 
   Out call(const In& input) const {
     detail::Flattener flat = detail::flatten(input);
-    require_same_structure(input_, flat.structure, name_);
+    detail::require_same_structure(input_, flat.structure, name_);
     flat.leaves.resize(flat.leaves.size() + extra_inputs_);
     return output_.unflatten(linear_(flat.leaves), {nullptr});
   }
@@ -108,6 +109,8 @@ auto vjp(const F& f, const Primals& primals, HasAux /*has_aux*/, Caller = {}) {
 // ---- grad and value_and_grad
 
 using GradOptions = flat::GradOptions;
+
+namespace detail {
 
 // What grad and value_and_grad return.
 template <class F, bool WithValue, bool WithAux, size_t... Argnums>
@@ -194,26 +197,28 @@ class Grad : public detail::Transformed<Grad<F, WithValue, WithAux, Argnums...>>
   GradOptions options_;
 };
 
+}  // namespace detail
+
 // The gradient of a function that returns a scalar, as a tree like its first argument. Argnums choose others:
 // grad<1>(f) gives the second argument's, and grad<0, 1>(f) a tuple of both. The rest may be of any type.
 template <size_t Argnum = 0, size_t... More, class F>
 auto grad(F f, GradOptions options = {}) {
-  return Grad<F, false, false, Argnum, More...>(std::move(f), options);
+  return detail::Grad<F, false, false, Argnum, More...>(std::move(f), options);
 }
 // For an f that returns {scalar, aux}: a function that returns {gradient, aux}.
 template <size_t Argnum = 0, size_t... More, class F>
 auto grad(F f, HasAux /*has_aux*/, GradOptions options = {}) {
-  return Grad<F, false, true, Argnum, More...>(std::move(f), options);
+  return detail::Grad<F, false, true, Argnum, More...>(std::move(f), options);
 }
 
 // Like grad, but the function returns {f's result, gradient}.
 template <size_t Argnum = 0, size_t... More, class F>
 auto value_and_grad(F f, GradOptions options = {}) {
-  return Grad<F, true, false, Argnum, More...>(std::move(f), options);
+  return detail::Grad<F, true, false, Argnum, More...>(std::move(f), options);
 }
 template <size_t Argnum = 0, size_t... More, class F>
 auto value_and_grad(F f, HasAux /*has_aux*/, GradOptions options = {}) {
-  return Grad<F, true, true, Argnum, More...>(std::move(f), options);
+  return detail::Grad<F, true, true, Argnum, More...>(std::move(f), options);
 }
 
 // ---- vmap
@@ -227,6 +232,7 @@ class MappedAxes {
   MappedAxes(std::nullopt_t /*none*/) {}
   MappedAxes(std::initializer_list<MappedAxes> children) : is_list_(true), children_(children) {}
 
+  // For Lisse's own use.
   // The axis of each leaf. Throws a TreeError that starts with `what` if a list doesn't fit the tree.
   std::vector<flat::MappedAxis> of_leaves(const TreeDef& tree, const char* what) const;
 
@@ -244,6 +250,8 @@ struct VmapOptions {
   std::optional<Dim> axis_size{};  // needed only if no argument is mapped
   std::string axis_name{};         // for lisse/collectives.h
 };
+
+namespace detail {
 
 // What vmap returns.
 template <class F>
@@ -270,9 +278,11 @@ class Vmap : public detail::Transformed<Vmap<F>> {
   VmapOptions options_;
 };
 
+}  // namespace detail
+
 // f applied to each slice of its arguments along an axis, with the results stacked. f runs once.
 template <class F>
-Vmap<F> vmap(F f, VmapOptions options = {}) {
+detail::Vmap<F> vmap(F f, VmapOptions options = {}) {
   return {std::move(f), std::move(options)};
 }
 
@@ -308,6 +318,8 @@ std::vector<ArrayType> eval_shape(const F& f, const Args&... arguments) {
   return detail::trace_with(flat::eval_shape, f, arguments...);
 }
 
+namespace detail {
+
 // What make_graph returns.
 template <class F>
 class GraphMaker : public detail::Transformed<GraphMaker<F>> {
@@ -323,10 +335,12 @@ class GraphMaker : public detail::Transformed<GraphMaker<F>> {
   F f_;
 };
 
+}  // namespace detail
+
 // A function that takes f's arguments, and gives the traced graph as text.
 template <class F>
-GraphMaker<F> make_graph(F f) {
-  return GraphMaker<F>(std::move(f));
+detail::GraphMaker<F> make_graph(F f) {
+  return detail::GraphMaker<F>(std::move(f));
 }
 
 }  // namespace lisse

@@ -47,8 +47,10 @@ struct Container;
 template <class T>
 class Structure : public TreeDef {
  public:
+  // For Lisse's own use.
   Structure(TreeDef nodes, T tree) : TreeDef(std::move(nodes)), hollow_(detail::hollow(std::move(tree))) {}
 
+  // The tree with these leaves.
   T unflatten(const Arrays& leaves, Caller = {}) const {
     detail::require_leaf_count(*this, leaves);
     return detail::with_leaves(hollow_, leaves);
@@ -64,6 +66,7 @@ Arrays leaves(const T& tree) {
   return detail::flatten(tree).leaves;
 }
 
+// Its leaves and its structure; and its structure alone.
 template <class T>
 std::pair<Arrays, Structure<detail::Held<T>>> flatten(const T& tree) {
   detail::Flattener flat = detail::flatten(tree);
@@ -88,7 +91,7 @@ detail::Held<T> map(const std::type_identity_t<detail::LeafFunction<T, Rest...>>
   static_assert((std::is_same_v<detail::Held<T>, detail::Held<Rest>> && ...), "tree::map needs trees of one type.");
   detail::Flattener flat = detail::flatten(first);
   const auto apply = [&](const auto&... others) {
-    (require_same_structure(flat.structure, others.structure, "tree::map"), ...);
+    (detail::require_same_structure(flat.structure, others.structure, "tree::map"), ...);
     for (size_t i = 0; i < flat.leaves.size(); ++i) flat.leaves[i] = f.call(flat.leaves[i], others.leaves[i]...);
   };
   apply(detail::flatten(rest)...);

@@ -7,6 +7,7 @@
 #include <vector>
 
 namespace lisse {
+namespace detail {
 
 // What an inner node is: its container type, and its keys or static values.
 class TreeNodeKind {
@@ -20,11 +21,14 @@ class TreeNodeKind {
   virtual std::string step(size_t child) const = 0;
 };
 
+}  // namespace detail
+
 // The nodes of a tree, parents before children. A static value is an inner node with no children.
 class TreeDef {
  public:
+  // These four are for Lisse's own use.
   struct Node {
-    std::shared_ptr<const TreeNodeKind> kind;  // null for a leaf
+    std::shared_ptr<const detail::TreeNodeKind> kind;  // null for a leaf
     size_t children = 0;
   };
 
@@ -33,11 +37,12 @@ class TreeDef {
     ++leaves_;
   }
   // Its children must be added next.
-  void add_node(std::shared_ptr<const TreeNodeKind> kind, size_t children) {
+  void add_node(std::shared_ptr<const detail::TreeNodeKind> kind, size_t children) {
     nodes_.push_back({std::move(kind), children});
   }
 
   const std::vector<Node>& nodes() const { return nodes_; }
+
   size_t num_leaves() const { return leaves_; }
   // The position just past the subtree that starts at `node`.
   size_t subtree_end(size_t node) const;
@@ -55,7 +60,11 @@ class TreeDef {
 // Leaves are written `*`.
 std::string to_string(const TreeDef& tree);
 
+namespace detail {
+
 // Throws a TreeError that names the first place where the two differ. `what` names the operation.
 void require_same_structure(const TreeDef& expected, const TreeDef& actual, const char* what);
+
+}  // namespace detail
 
 }  // namespace lisse

@@ -79,7 +79,7 @@ const Registration registration("flat", [](Scope& m) {
   m.def("require_same_structure", "(expected: Any, actual: Any, what: str) -> None",
         "Raises a TreeError that names the first place where two PyTreeDefs differ.",
         [](const TreeDef& expected, const TreeDef& actual, const std::string& what) {
-          require_same_structure(expected, actual, what.c_str());
+          detail::require_same_structure(expected, actual, what.c_str());
         });
 });
 

@@ -1,6 +1,7 @@
 // The call of a jitted function: flatten, find the compiled code, run it, rebuild the result.
 #include "base/format.h"
 #include "bind.h"
+#include "lisse/detail/jit_cache.h"
 #include "lisse/flat.h"
 #include "lisse/performance.h"
 #include "tree.h"
@@ -26,7 +27,7 @@ struct Selection {
 
 class JitCache {
  public:
-  JitCache(const std::string& name, Selection statics, Selection donated, flat::JitCache::Options options, bool tunes)
+  JitCache(const std::string& name, Selection statics, Selection donated, detail::JitCache::Options options, bool tunes)
       : name_(name),
         statics_(std::move(statics)),
         donated_(std::move(donated)),
@@ -61,13 +62,13 @@ class JitCache {
       const TreeDef& signature;
     } traced{function, signature};  // two captures fit in a std::function without allocating
     const Tuning tuning(tunes_);
-    flat::JitCache::Result result = cache_.call(
+    detail::JitCache::Result result = cache_.call(
         [this, &traced](const Arrays& tracers) { return trace(traced.function, traced.signature, tracers); }, signature,
         call.arrays, call.donated);
     return unflatten(*static_cast<const TreeDef*>(result.structure.get()), std::move(result.leaves));
   }
 
-  flat::JitCache& entries() { return cache_; }
+  detail::JitCache& entries() { return cache_; }
 
  private:
   struct Call {
@@ -119,7 +120,7 @@ class JitCache {
     }
   }
 
-  flat::JitCache::Result trace(nb::handle function, const TreeDef& signature, const Arrays& tracers) const {
+  detail::JitCache::Result trace(nb::handle function, const TreeDef& signature, const Arrays& tracers) const {
     const nb::object arguments = unflatten(signature, tracers);
     PyObject* kwargs = PyTuple_GET_ITEM(arguments.ptr(), 1);
     const nb::object result = checked(
@@ -131,7 +132,7 @@ class JitCache {
 
   std::string name_;
   Selection statics_, donated_;
-  flat::JitCache cache_;
+  detail::JitCache cache_;
   bool tunes_;
 };
 

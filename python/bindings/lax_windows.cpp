@@ -10,7 +10,7 @@ namespace lisse::python {
 template <>
 struct Caster<lax::WindowPadding> {
   static lax::WindowPadding load(nb::handle object) {
-    if (nb::isinstance<nb::str>(object)) return lax::parse_padding_type(to_text(object));
+    if (nb::isinstance<nb::str>(object)) return detail::parse_padding_type(to_text(object));
     return Caster<lax::Pads>::load(object);
   }
 };
@@ -43,7 +43,13 @@ struct Caster<lax::WindowDimensions> {
 
 template <>
 struct Caster<ConvolveMode> {
-  static ConvolveMode load(nb::handle object) { return parse_convolve_mode(to_text(object)); }
+  static ConvolveMode load(nb::handle object) {
+    const std::string name = to_text(object);
+    if (name == "full") return ConvolveMode::kFull;
+    if (name == "same") return ConvolveMode::kSame;
+    if (name == "valid") return ConvolveMode::kValid;
+    throw ValueError("mode must be 'full', 'same' or 'valid', but got '" + name + "'");
+  }
 };
 
 namespace {
@@ -126,7 +132,7 @@ void bind_convolution(Scope& m) {
         "list[tuple[int, int]]",
         "'VALID', 'SAME' or 'SAME_LOWER' as a (low, high) pair for each axis.",
         [](const Ints& sizes, const Ints& window, const Ints& strides, std::string_view type) {
-          return lax::padtype_to_pads(sizes, window, strides, lax::parse_padding_type(type));
+          return lax::padtype_to_pads(sizes, window, strides, detail::parse_padding_type(type));
         });
 }
 

@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "files.h"
 #include "layer_fields.h"
+#include "lisse/nn/quantized.h"
 #include "models/checkpoint.h"
 
 namespace lisse::python {
@@ -168,11 +169,13 @@ const Registration registration("models", [](Scope& m) {
         [](nb::handle folder, OptionalDType dtype, const std::string& architecture, std::optional<int64_t> num_labels,
            const std::string& config, const MaybeArray& key, const std::optional<std::string>& quantize) {
           models::PretrainedOptions options{dtype, architecture, num_labels, config, key.value};
-          if (quantize) options.quantize = nn::quantization_named(*quantize);
+          if (quantize) options.quantize = detail::quantization_named(*quantize);
           return models::from_pretrained(to_path(folder), options);
         });
   m.def("quantize", "(model: Any, to: str) -> Any", "Stores weights as small integers.",
-        [](const Model& model, const std::string& to) { return models::quantize(model, nn::quantization_named(to)); });
+        [](const Model& model, const std::string& to) {
+          return models::quantize(model, detail::quantization_named(to));
+        });
   m.def("from_config", "(config: CheckedConfig, key: ArrayLike, dtype: DTypeLike) -> Any", "Draws a model.",
         [](const Config& config, const Key& key, DType dtype) { return models::from_config(config, key, dtype); });
   m.def("save_pretrained", "(folder: str | os.PathLike[str], model: Any) -> None", "Writes a folder.",

@@ -1,4 +1,5 @@
 // The functions of lisse.numpy on sorted data, sets, sampled sequences and polynomials.
+#include "numpy/sets.h"
 #include "numpy_arguments.h"
 
 namespace lisse::python {

@@ -9,8 +9,9 @@ namespace {
 using Weight = Fields<nn::QuantizedWeight>;
 
 const Registration registration("layers", [](Scope& m) {
-  m.def("new_quantized", "(weight: ArrayLike, to: str) -> dict[str, Any]", "The fields of a QuantizedWeight.",
-        [](const ArrayLike& weight, const std::string& to) { return Weight{{weight, nn::quantization_named(to)}}; });
+  m.def(
+      "new_quantized", "(weight: ArrayLike, to: str) -> dict[str, Any]", "The fields of a QuantizedWeight.",
+      [](const ArrayLike& weight, const std::string& to) { return Weight{{weight, detail::quantization_named(to)}}; });
   m.def("dequantize", "(weight: Any) -> Array", "The matrix that a QuantizedWeight stands for.",
         [](const Weight& weight) { return weight.layer.dequantize(); });
   m.def("project", "(weight: Any, x: ArrayLike) -> Array", "x times the transpose of a QuantizedWeight.",

@@ -18,7 +18,7 @@ void register_tree_class(nb::handle type, TreeClass entry);
 const TreeClass* find_tree_class(nb::handle type);  // null unless it is registered
 bool is_container_type(nb::handle type);
 
-class NodeKind final : public TreeNodeKind {
+class NodeKind final : public detail::TreeNodeKind {
  public:
   enum class Form : uint8_t { kNone, kTuple, kList, kDict, kNamedTuple, kRegistered, kStatic };
   using Pointer = std::shared_ptr<const TreeNodeKind>;

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "lisse/shape.h"
+#include "base/array_types.h"
 
 namespace lisse {
 

@@ -25,7 +25,7 @@ thread_local const std::atomic<bool>* worker_stop = nullptr;  // null on a user'
 
 }  // namespace
 
-void note_caller(Location where) noexcept { noted = where; }
+void detail::note_caller(Location where) noexcept { noted = where; }
 
 Location current_location() {
   if (imposed.file != nullptr) return imposed;

@@ -5,9 +5,9 @@
 
 #include <string>
 
+#include "base/array_types.h"
 #include "lisse/error.h"
 #include "lisse/scalar.h"
-#include "lisse/shape.h"
 
 namespace lisse {
 

@@ -5,7 +5,7 @@
 
 namespace lisse {
 
-Dim element_count(const Shape& shape) {
+Dim detail::element_count(const Shape& shape) {
   if (shape.contains(0)) return 0;
   Dim count = 1;
   for (const Dim size : shape) count = count * size;

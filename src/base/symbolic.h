@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lisse/shape.h"
+#include "base/array_types.h"
 
 namespace lisse {
 

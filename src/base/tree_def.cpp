@@ -64,7 +64,7 @@ bool operator==(const TreeDef& a, const TreeDef& b) {
 
 std::string to_string(const TreeDef& tree) { return tree.nodes().empty() ? "" : describe_subtree(tree, 0); }
 
-void require_same_structure(const TreeDef& expected, const TreeDef& actual, const char* what) {
+void detail::require_same_structure(const TreeDef& expected, const TreeDef& actual, const char* what) {
   for (size_t i = 0; i < expected.nodes().size(); ++i) {
     if (same_node(expected.nodes()[i], actual.nodes()[i])) continue;
     const std::string path = expected.path_to_node(i);

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/array_types.h"
 #include "lisse/array.h"
 
 namespace lisse {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/array_types.h"
 #include "lisse/shape.h"
 
 namespace lisse {

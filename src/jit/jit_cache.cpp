@@ -1,3 +1,5 @@
+#include "lisse/detail/jit_cache.h"
+
 #include <atomic>
 
 #include "base/format.h"
@@ -12,12 +14,11 @@
 #include "jit/run.h"
 #include "jit/sharded_run.h"
 #include "jit/watched.h"
-#include "lisse/flat.h"
 #include "transforms/call.h"
 #include "transforms/graph_weight.h"
 #include "transforms/masks.h"
 
-namespace lisse::flat {
+namespace lisse::detail {
 namespace {
 
 constexpr size_t kCachedTraces = 1024;
@@ -186,4 +187,4 @@ void JitCache::visit(const std::function<void(const TreeDef& signature, const vo
   });
 }
 
-}  // namespace lisse::flat
+}  // namespace lisse::detail

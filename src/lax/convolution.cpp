@@ -90,15 +90,6 @@ struct Pooling {
 
 }  // namespace
 
-PaddingType parse_padding_type(std::string_view name) {
-  std::string upper(name);
-  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  if (upper == "VALID") return PaddingType::kValid;
-  if (upper == "SAME") return PaddingType::kSame;
-  if (upper == "SAME_LOWER") return PaddingType::kSameLower;
-  throw ValueError(fmt::format("padding must be VALID, SAME or SAME_LOWER, but got `{}`", name));
-}
-
 Pads padtype_to_pads(const Ints& sizes, const Ints& window, const Ints& strides, PaddingType type) {
   const Ints spans = steps_or_ones(window, std::ssize(sizes), "the window"),
              steps = steps_or_ones(strides, std::ssize(sizes), "the strides");
@@ -237,3 +228,12 @@ Arrays reduce_window(Span<Array> operands, Span<Array> inits, const Combiner& co
 }
 
 }  // namespace lisse::lax
+
+lisse::lax::PaddingType lisse::detail::parse_padding_type(std::string_view name) {
+  std::string upper(name);
+  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  if (upper == "VALID") return lax::PaddingType::kValid;
+  if (upper == "SAME") return lax::PaddingType::kSame;
+  if (upper == "SAME_LOWER") return lax::PaddingType::kSameLower;
+  throw ValueError(fmt::format("padding must be VALID, SAME or SAME_LOWER, but got `{}`", name));
+}

@@ -70,13 +70,6 @@ const ArrayLike& require_matrix(const ArrayLike& x) {
 
 }  // namespace
 
-ConvolveMode parse_convolve_mode(std::string_view name) {
-  if (name == "full") return ConvolveMode::kFull;
-  if (name == "same") return ConvolveMode::kSame;
-  if (name == "valid") return ConvolveMode::kValid;
-  throw ValueError(fmt::format("mode must be 'full', 'same' or 'valid', but got '{}'", name));
-}
-
 Array numpy::convolve(const ArrayLike& a, const ArrayLike& v, ConvolveMode mode) {
   return convolved(require_vector(a), require_vector(v), mode, keep_longer, false);
 }

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "base/array_types.h"
 #include "lisse/shape.h"
 #include "loops/scalar_op.h"
 

@@ -1,6 +1,7 @@
 // What a family of models supplies, and the pieces that the families share.
 #pragma once
 
+#include "base/array_types.h"
 #include "lisse/models.h"
 #include "models/decoder.h"
 #include "models/settings.h"

@@ -6,7 +6,7 @@
 #include "base/context.h"
 #include "base/integers.h"
 #include "ir/stored.h"
-#include "lisse/nn/linear.h"
+#include "lisse/nn/quantized.h"
 #include "numpy/common.h"
 #include "runtime/projection_step.h"
 #include "runtime/rounds.h"
@@ -186,10 +186,10 @@ QuantizedWeight::QuantizedWeight(const ArrayLike& weight, Quantization to) {
   *this = Quantizer(wide, to == Quantization::kInt4).run();
 }
 
-Quantization quantization_named(std::string_view name, Caller /*caller*/) {
-  if (name == "int8") return Quantization::kInt8;
-  if (name == "int4") return Quantization::kInt4;
+}  // namespace lisse::nn
+
+lisse::nn::Quantization lisse::detail::quantization_named(std::string_view name) {
+  if (name == "int8") return nn::Quantization::kInt8;
+  if (name == "int4") return nn::Quantization::kInt4;
   throw ValueError(fmt::format("weights can be quantised to 'int8' or 'int4', but not to '{}'", name));
 }
-
-}  // namespace lisse::nn

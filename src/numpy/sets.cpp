@@ -1,3 +1,5 @@
+#include "numpy/sets.h"
+
 #include <algorithm>
 
 #include "lisse/numpy.h"

@@ -7,6 +7,7 @@
 #include "base/context.h"
 #include "base/format.h"
 #include "io/formats.h"
+#include "lisse/detail/jit_cache.h"
 #include "lisse/flat.h"
 #include "lisse/onnx.h"
 #include "lisse/operators.h"
@@ -99,7 +100,7 @@ struct Function::State {
   std::vector<Parameter> parameters;  // in order of name
   std::vector<Port> inputs, outputs;
   std::map<std::string, std::string> metadata;
-  mutable flat::JitCache cache{"onnx"};
+  mutable detail::JitCache cache{"onnx"};
 
   void check_names(const Parameters& given) const {
     if (std::ranges::equal(given, parameters, {}, &Parameters::value_type::first, &Parameter::name)) return;
@@ -152,7 +153,7 @@ Arrays Function::operator()(const Parameters& parameters, const Arrays& inputs, 
   for (const auto& [name, array] : parameters) arguments.push_back(array);
   arguments.insert(arguments.end(), inputs.begin(), inputs.end());
   if (!key.is_null()) arguments.push_back(key);
-  const auto trace = [&](const Arrays& traced) { return flat::JitCache::Result{state_->trace(traced), nullptr}; };
+  const auto trace = [&](const Arrays& traced) { return detail::JitCache::Result{state_->trace(traced), nullptr}; };
   return state_->cache.call(trace, {}, arguments, {}).leaves;
 }
 

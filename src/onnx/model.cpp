@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/array_types.h"
+
 namespace lisse::onnx::proto {
 namespace {
 

@@ -8,7 +8,7 @@
 
 namespace lisse::optim {
 
-class RecordKind final : public TreeNodeKind {
+class RecordKind final : public detail::TreeNodeKind {
  public:
   enum class Form : uint8_t { kTuple, kDict, kRecord };
 

@@ -50,7 +50,9 @@ std::string describe_node(const TreeDef::Node& node) {
 std::string or_root(const std::string& path) { return path.empty() ? "the root" : path; }
 
 // A kind can be compared only with one of its own class.
-bool same_kind(const TreeNodeKind& a, const TreeNodeKind& b) { return typeid(a) == typeid(b) && a.equals(b); }
+bool same_kind(const detail::TreeNodeKind& a, const detail::TreeNodeKind& b) {
+  return typeid(a) == typeid(b) && a.equals(b);
+}
 
 bool is_field(const Tree& tree, size_t child, std::string_view field) {
   const std::string step = tree.structure().nodes()[0].kind->step(child);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/array_types.h"
 #include "lisse/shape.h"
 
 namespace lisse {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/array_types.h"
 #include "base/context.h"
 #include "base/stats.h"
 #include "runtime/float_mode.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/array_types.h"
 #include "runtime/matmul_tasks.h"
 #include "runtime/packed_copies.h"
 #include "runtime/rounds.h"

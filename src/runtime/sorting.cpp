@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/array_types.h"
 #include "base/integers.h"
 #include "runtime/buffer.h"
 #include "runtime/rounds.h"

@@ -4,6 +4,7 @@
 #include <limits>
 #include <sstream>
 
+#include "base/array_types.h"
 #include "base/context.h"
 #include "base/error.h"
 #include "expect_throw.h"
@@ -196,7 +197,7 @@ TEST(Scalar, PrintsTheShortestText) {
   EXPECT_EQ(to_string(Scalar::complex(1.5, -2)), "1.5-2j");
 }
 
-class Tagged final : public TreeNodeKind {
+class Tagged final : public detail::TreeNodeKind {
  public:
   explicit Tagged(char tag) : tag_(tag) {}
   bool equals(const TreeNodeKind& other) const override { return hash() == other.hash(); }
@@ -241,7 +242,7 @@ TEST(TreeDef, ComparesByStructure) {
   EXPECT_EQ(tree.hash(), tree_of("a2*b1*").hash());
   EXPECT_FALSE(tree == tree_of("a2b1**"));
   EXPECT_FALSE(tree == tree_of("a2*c1*"));
-  EXPECT_THROW_SAYING(require_same_structure(tree, tree_of("a2*b2**"), "map"), TreeError,
+  EXPECT_THROW_SAYING(detail::require_same_structure(tree, tree_of("a2*b2**"), "map"), TreeError,
                       "differ at [1]\n  one has b(*), the other b(**)");
 }
 

@@ -23,7 +23,7 @@ inline void expect_mentions(const std::string& message, std::initializer_list<st
 // The message of the `Type` that `action` throws, which must name the file and the line.
 template <class Type, class Action>
 std::string error_at(const char* file, int line, const Action& action) {
-  note_caller({"an earlier line", 1});
+  detail::note_caller({"an earlier line", 1});
   try {
     action();
   } catch (const Type& error) {

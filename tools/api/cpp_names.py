@@ -14,6 +14,12 @@ TEMPLATES = {"FunctionTemplateDecl", "ClassTemplateDecl", "TypeAliasTemplateDecl
 # LISSE_FIELDS makes the last two.
 HIDDEN = {"detail", "lisse_fields", "lisse_field_names"}
 MACROS = ["LISSE_FIELDS"]
+# What the headers mark as "for Lisse's own use", and the types that they only declare.
+OWN_USE = re.compile(
+    r"ArrayState|\bSettings\b|(Exported|onnx::Function)::(Exported|Function|state)\(|TreeDef::(Node|nodes|add_)"
+    r"|(Jit|LinearMap|Structure)::(Jit|LinearMap|Structure|call)\(|MappedAxes::of_leaves"
+)
+OWN_FIELDS = {"lisse::Report::programs", "lisse::optim::ExtraArgs::keywords"}
 
 Node = dict[str, Any]
 
@@ -61,7 +67,8 @@ def public_members(record: Node) -> Iterator[Node]:
 
 def record_lines(path: str, record: Node, scope: str) -> Iterator[str]:
     members = list(public_members(record))
-    fields = [f"{type_of(each)} {each['name']}" for each in members if each["kind"] == "FieldDecl" and "name" in each]
+    named = [each for each in members if each["kind"] == "FieldDecl" and "name" in each]
+    fields = [f"{type_of(each)} {each['name']}" for each in named if f"{path}::{each['name']}" not in OWN_FIELDS]
     yield f"{path}{{{', '.join(fields)}}}"
     for base in record.get("bases", []):
         if base["access"] == "public" and "detail::" not in type_of(base):
@@ -84,9 +91,8 @@ def lines_of(node: Node, scope: str) -> Iterator[str]:
         for child in children(node):
             yield from lines_of(child, path)
     elif kind in TEMPLATES:
-        for pattern in children(node, *FUNCTIONS, "CXXRecordDecl", "TypeAliasDecl", "VarDecl")[
-            :1
-        ]:  # then its instances
+        declared = children(node, *FUNCTIONS, "CXXRecordDecl", "TypeAliasDecl", "VarDecl")
+        for pattern in declared[:1]:  # the rest are its instances
             yield from lines_of(pattern, scope)
     elif kind == "CXXRecordDecl" and node.get("completeDefinition"):
         yield from record_lines(path, node, scope)
@@ -100,9 +106,19 @@ def lines_of(node: Node, scope: str) -> Iterator[str]:
         yield path
 
 
+def shape_lines(lisse: Node) -> Iterator[str]:
+    """The members that Shape, Ints and Axes have from a private template, under the first of those names."""
+    for detail in children(lisse, "NamespaceDecl"):
+        for inner in children(detail, "NamespaceDecl"):
+            if (detail["name"], inner["name"]) == ("detail", "vectors"):
+                for template in children(inner):
+                    yield from (re.sub(r"SmallVector(<.*?>)?", "Shape", line) for line in lines_of(template, "lisse"))
+
+
 def lines() -> list[str]:
-    declarations = {line for node in top_level_nodes() if node["name"] == "lisse" for line in lines_of(node, "")}
-    public = sorted(line for line in declarations if "ArrayState" not in line)
+    nodes = [node for node in top_level_nodes() if node["name"] == "lisse"]
+    declarations = {line for node in nodes for line in (*lines_of(node, ""), *shape_lines(node))}
+    public = sorted(line for line in declarations if not OWN_USE.search(line) and "SmallVector" not in line)
     text = "".join(path.read_text(encoding="utf-8") for path in headers())
     macros = [f"#define {name}" for name in MACROS if f"#define {name}(" in text]
     return [*(f"#include <{path.relative_to(INCLUDE)}>" for path in headers()), *macros, *public]

@@ -16,6 +16,7 @@ struct Lu {
   Array pivots;       // step i swapped rows i and pivots[i]
   Array permutation;  // a[permutation] = l u
 };
+// By Gaussian elimination with partial pivoting.
 Lu lu(const ArrayLike& a);
 // Pivots out of range are clamped.
 Array lu_pivots_to_permutation(const ArrayLike& pivots, int64_t permutation_size);
@@ -30,6 +31,7 @@ struct Qr {
   Array q, r;
   Array permutation;  // with pivoting, a[:, permutation] = q r; else null
 };
+// a = q r, with orthonormal columns in q and r upper triangular.
 Qr qr(const ArrayLike& a, const QrOptions& options = {});
 
 struct SvdOptions {
@@ -39,6 +41,7 @@ struct SvdOptions {
 struct Svd {
   Array u, s, vh;  // a = u diag(s) vh, with s falling
 };
+// The singular value decomposition.
 Svd svd(const ArrayLike& a, const SvdOptions& options = {});
 
 struct EighOptions {
@@ -58,6 +61,7 @@ struct EigOptions {
 struct Eig {
   Array eigenvalues, left_eigenvectors, right_eigenvectors;  // always complex
 };
+// Of any square matrix. The eigenvalues are in no order.
 Eig eig(const ArrayLike& a, const EigOptions& options = {});
 
 struct TriangularSolveOptions {

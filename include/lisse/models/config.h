@@ -19,6 +19,7 @@ class Config {
   // From the text of config.json and, if there is one, of generation_config.json. An unknown architecture, a value
   // that makes no sense, or an option that Lisse doesn't implement is a ValueError that names it.
   explicit Config(const std::string& json, const std::string& generation_json = {}, Caller = {});
+  // For Lisse's own use.
   explicit Config(std::shared_ptr<const Settings> settings) : settings_(std::move(settings)) {}
 
   // All that was read but the dtype, the keys that Lisse has no use for included.

@@ -22,8 +22,6 @@ struct LoRA {
 };
 
 enum class Quantization : uint8_t { kInt8, kInt4 };
-// "int8" or "int4". Throws ValueError for any other.
-Quantization quantization_named(std::string_view name, Caller = {});
 
 // A matrix [out, in] as small integers. See lisse/nn/quantized.h, and docs/generation.md for the order of the codes.
 //

@@ -11,6 +11,8 @@
 
 namespace lisse::detail {
 void require_quantized(size_t layers);
+// "int8" or "int4". Throws ValueError for any other.
+nn::Quantization quantization_named(std::string_view name);
 }  // namespace lisse::detail
 
 namespace lisse::nn {

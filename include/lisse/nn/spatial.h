@@ -28,7 +28,7 @@ struct Padding {
   Padding(Sizes sizes) : value(std::move(sizes)) {}
   Padding(lax::Pads pads) : value(std::move(pads)) {}
   Padding(lax::PaddingType rule) : value(rule) {}
-  Padding(const char* rule) : value(lax::parse_padding_type(rule)) {}
+  Padding(const char* rule) : value(detail::parse_padding_type(rule)) {}
 
   std::variant<Sizes, lax::Pads, lax::PaddingType> value;
 };

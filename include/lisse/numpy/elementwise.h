@@ -36,7 +36,9 @@ Array maximum(const ArrayLike& x, const ArrayLike& y);
 Array minimum(const ArrayLike& x, const ArrayLike& y);
 Array fmax(const ArrayLike& x, const ArrayLike& y);
 Array fmin(const ArrayLike& x, const ArrayLike& y);
+// x, held between the bounds that are given.
 Array clip(const ArrayLike& x, const ArrayLike& min = none, const ArrayLike& max = none);
+// x where the condition holds, and y elsewhere.
 Array where(const ArrayLike& condition, const ArrayLike& x, const ArrayLike& y);
 // The choice that goes with the first condition that holds.
 Array select(Span<Array> conditions, Span<Array> choices, const ArrayLike& otherwise = {0, nullptr}, Caller = {});

@@ -6,6 +6,7 @@
 namespace lisse {
 inline namespace numpy {
 
+// The positions of the main diagonal, along each axis.
 Arrays diag_indices(int64_t size, int64_t ndim = 2, Caller = {});
 // The rows and the columns of a triangle's elements.
 Arrays tril_indices(int64_t rows, int64_t k = 0, std::optional<int64_t> columns = {}, Caller = {});

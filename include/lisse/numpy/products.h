@@ -22,6 +22,7 @@ Array vdot(const ArrayLike& a, const ArrayLike& b, OptionalDType dtype = {});
 Array vecdot(const ArrayLike& a, const ArrayLike& b, int64_t axis = -1, OptionalDType dtype = {});
 Array vecmat(const ArrayLike& a, const ArrayLike& b);
 Array matvec(const ArrayLike& a, const ArrayLike& b);
+// The product of each element of a with each of b: as a matrix, or in blocks.
 Array outer(const ArrayLike& a, const ArrayLike& b);
 Array kron(const ArrayLike& a, const ArrayLike& b);
 // Sums over the last `count` axes of a and the first `count` of b, or over the listed axes.
@@ -37,7 +38,9 @@ EinsumPath einsum_path(std::string_view subscripts, Span<Array> operands, Caller
 struct CrossAxes {
   int64_t a = -1, b = -1, result = -1;
 };
+// The cross product of vectors.
 Array cross(const ArrayLike& a, const ArrayLike& b, const CrossAxes& axes = {});
+// The sum along a diagonal.
 Array trace(const ArrayLike& x, int64_t offset = 0, int64_t axis1 = 0, int64_t axis2 = 1, OptionalDType dtype = {});
 
 }  // namespace numpy

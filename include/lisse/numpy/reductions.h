@@ -31,6 +31,7 @@ struct VarianceOptions {
   ArrayLike ddof = none;  // taken off the number of elements
   ArrayLike mean = none;  // if already known, with its axes kept
 };
+// The variance, and its square root.
 Array var(const ArrayLike& x, const AxisSet& axis = {}, const VarianceOptions& options = {});
 Array std(const ArrayLike& x, const AxisSet& axis = {}, const VarianceOptions& options = {});
 

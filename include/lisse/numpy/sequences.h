@@ -34,6 +34,7 @@ Array interp(const ArrayLike& x, const ArrayLike& xp, const ArrayLike& fp, const
 // Adds multiples of `period`, 2 pi by default, to remove each jump of more than `discont`, half a period by default.
 Array unwrap(const ArrayLike& x, const ArrayLike& discont = none, int64_t axis = -1, const ArrayLike& period = none);
 
+// Symmetric windows that taper a signal.
 Array bartlett(int64_t size, Caller = {});
 Array blackman(int64_t size, Caller = {});
 Array hamming(int64_t size, Caller = {});
@@ -47,6 +48,7 @@ Array polysub(const ArrayLike& p, const ArrayLike& q);
 Array polymul(const ArrayLike& p, const ArrayLike& q);
 // The quotient, and the remainder with as many coefficients as p.
 std::pair<Array, Array> polydiv(const ArrayLike& p, const ArrayLike& q);
+// The derivative, and the integral.
 Array polyder(const ArrayLike& p, int64_t order = 1);
 Array polyint(const ArrayLike& p, int64_t order = 1, const ArrayLike& constants = none);
 // The polynomial with a vector of roots, or a square matrix's characteristic one.

@@ -30,6 +30,7 @@ struct UniqueOptions {
   bool equal_nan = true;
   Sized sized{};
 };
+// The distinct elements.
 Array unique(const ArrayLike& x, const UniqueOptions& options = {});
 struct UniqueAll {
   Array values;
@@ -37,15 +38,16 @@ struct UniqueAll {
   Array inverse_indices;  // where in `values` each element of x is
   Array counts;
 };
+// The same, with where they are and how often they occur.
 UniqueAll unique_all(const ArrayLike& x, const UniqueOptions& options = {});
 
+// Whether each element of x is among `members`.
 Array isin(const ArrayLike& x, const ArrayLike& members);
+// The elements that are in either, in both, in a alone, and in just one.
 Array union1d(const ArrayLike& a, const ArrayLike& b, const Sized& sized = {});
 Array intersect1d(const ArrayLike& a, const ArrayLike& b, const Sized& sized = {});
 Array setdiff1d(const ArrayLike& a, const ArrayLike& b, const Sized& sized = {});
 Array setxor1d(const ArrayLike& a, const ArrayLike& b, const Sized& sized = {});
-// Where in the flattened x each of `members` first occurs, or x.size() if it doesn't.
-Array first_positions(const ArrayLike& x, const ArrayLike& members);
 
 }  // namespace numpy
 }  // namespace lisse

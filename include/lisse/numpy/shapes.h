@@ -10,35 +10,45 @@ inline namespace numpy {
 
 // One size may be -1, for whatever is left.
 Array reshape(const ArrayLike& x, const Shape& shape);
+// All the elements, as a vector.
 Array ravel(const ArrayLike& x);
 // With no axes given, reverses them.
 Array transpose(const ArrayLike& x, const AxisSet& axes = {});
+// Exchanges the last two axes.
 Array matrix_transpose(const ArrayLike& x);
 Array swapaxes(const ArrayLike& x, int64_t axis1, int64_t axis2);
+// The other axes keep their order.
 Array moveaxis(const ArrayLike& x, const AxisSet& source, const AxisSet& destination);
 Array rollaxis(const ArrayLike& x, int64_t axis, int64_t start = 0);
+// These add axes of size 1, or drop them.
 Array expand_dims(const ArrayLike& x, const AxisSet& axis);
 Array squeeze(const ArrayLike& x, const AxisSet& axis = {});
 Array atleast_1d(const ArrayLike& x);
 Array atleast_2d(const ArrayLike& x);
 Array atleast_3d(const ArrayLike& x);
+// By NumPy's rule: to a shape, or to the arrays' common one.
 Array broadcast_to(const ArrayLike& x, const Shape& shape);
 Arrays broadcast_arrays(Span<Array> arrays, Caller = {});
 
+// Reverses the given axes, the second, or the first.
 Array flip(const ArrayLike& x, const AxisSet& axis = {});
 Array fliplr(const ArrayLike& x);
 Array flipud(const ArrayLike& x);
+// Quarter turns, from the first of two axes toward the second.
 Array rot90(const ArrayLike& x, int64_t turns = 1, const Axes& axes = {0, 1});
 // `shift` is one integer or one for each axis, and may be traced. With no axis, rolls the flattened array.
 Array roll(const ArrayLike& x, const ArrayLike& shift, const AxisSet& axis = {});
 
 // With `std::nullopt` for the axis, the arrays are flattened first.
 Array concatenate(Span<Array> arrays, OptionalAxis axis = 0, OptionalDType dtype = {}, Caller = {});
+// Joins arrays of one shape along a new axis.
 Array stack(Span<Array> arrays, int64_t axis = 0, OptionalDType dtype = {}, Caller = {});
+// Join along the second axis (or a vector's only one), the first, and the third.
 Array hstack(Span<Array> arrays, OptionalDType dtype = {}, Caller = {});
 Array vstack(Span<Array> arrays, OptionalDType dtype = {}, Caller = {});
 Array dstack(Span<Array> arrays, OptionalDType dtype = {}, Caller = {});
 Array column_stack(Span<Array> arrays, Caller = {});
+// x and then `values`. With no axis, both are flattened.
 Array append(const ArrayLike& x, const ArrayLike& values, OptionalAxis axis = {});
 
 // Where to cut an axis: into a number of parts, `3`, or at positions, `{2, 5}`.
@@ -55,14 +65,17 @@ class Sections {
   std::optional<int64_t> count_;
   Ints positions_;
 };
+// A number of parts must divide the axis.
 Arrays split(const ArrayLike& x, const Sections& sections, int64_t axis = 0);
 // Allows parts of unequal size; the first ones are longer.
 Arrays array_split(const ArrayLike& x, const Sections& sections, int64_t axis = 0);
 Arrays hsplit(const ArrayLike& x, const Sections& sections);
 Arrays vsplit(const ArrayLike& x, const Sections& sections);
 Arrays dsplit(const ArrayLike& x, const Sections& sections);
+// The slices along an axis, without it.
 Arrays unstack(const ArrayLike& x, int64_t axis = 0);
 
+// Repeats the whole array along each axis.
 Array tile(const ArrayLike& x, const Shape& repetitions);
 // `repeats` is one count or one for each element. It may be traced if `total_repeat_length` is given.
 Array repeat(const ArrayLike& x, const ArrayLike& repeats, OptionalAxis axis = {},

@@ -11,6 +11,7 @@ Array sort(const ArrayLike& x, OptionalAxis axis = -1, bool descending = false);
 Array argsort(const ArrayLike& x, OptionalAxis axis = -1, bool descending = false);
 // The positions that sort by all of `keys`. The last key counts most.
 Array lexsort(Span<Array> keys, int64_t axis = -1, Caller = {});
+// By the real parts, and then by the imaginary ones.
 Array sort_complex(const ArrayLike& x);
 // Puts element `kth` where a sort would, with none greater before it and none less after it.
 Array partition(const ArrayLike& x, int64_t kth, int64_t axis = -1);

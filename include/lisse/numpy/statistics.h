@@ -49,6 +49,7 @@ struct Bins {
   ArrayLike bins{10, nullptr};  // a number of equal bins, or a vector of edges
   ArrayLike range = none;       // the two ends of equal bins; by default those of the data
 };
+// The edges that `histogram` would use.
 Array histogram_bin_edges(const ArrayLike& x, const Bins& bins = {});
 // The count in each bin, and the edges. The last bin includes its upper edge.
 std::pair<Array, Array> histogram(const ArrayLike& x, const Bins& bins = {}, const ArrayLike& weights = none,

@@ -40,6 +40,7 @@ struct LbfgsOptions {
   bool scale_init_precond = true;
   std::optional<Optimizer> linesearch = scale_by_zoom_linesearch({.start_from_one = true});
 };
+// scale_by_lbfgs, followed by the learning rate and the line search.
 Optimizer lbfgs(const LbfgsOptions& options = {});
 
 // The extra arguments of a line search on f, whose value and gradient at `params` are given.

@@ -32,6 +32,7 @@ struct ScaleByMuonOptions {
   Preconditioning preconditioning = Preconditioning::kFrobenius;
   MuonLayout weight_dimension_numbers{};
 };
+// The momentum and the iterations, without a learning rate or weight decay.
 Optimizer scale_by_muon(const ScaleByMuonOptions& options = {});
 
 struct MuonOptions {

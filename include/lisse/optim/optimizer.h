@@ -22,7 +22,7 @@ struct ExtraArgs {
   Array value{};  // the loss at the parameters
   Tree grad{};    // its gradient there
   std::function<Array(const Tree& params)> value_fn{};
-  std::shared_ptr<const void> keywords{};  // Python's, on their way to a transformation written in Python
+  std::shared_ptr<const void> keywords{};  // for Lisse's own use: Python's, for a transformation written in Python
 };
 
 class Optimizer {
@@ -36,6 +36,7 @@ class Optimizer {
   // argument; it then runs as one compiled program outside jit too.
   Optimizer(Init init, Update update, bool traceable = false);
 
+  // The state before the first step.
   OptimizerState init(const Tree& params, Caller = {}) const;
   template <class T>
   OptimizerState init(const T& params, Caller = {}) const {

@@ -12,6 +12,7 @@ struct SgdOptions {
   bool nesterov = false;
   OptionalDType accumulator_dtype{};
 };
+// Gradient descent, with momentum if that is given.
 Optimizer sgd(const SgdOptions& options);
 
 struct AdamOptions {
@@ -20,6 +21,7 @@ struct AdamOptions {
   OptionalDType mu_dtype{};
   bool nesterov = false;
 };
+// Divides the running mean of the gradients by the root of that of their squares.
 Optimizer adam(const AdamOptions& options);
 Optimizer nadam(AdamOptions options);  // with `nesterov` set
 
@@ -31,6 +33,7 @@ struct AdamwOptions {
   Mask mask{};  // the parameters that decay
   bool nesterov = false;
 };
+// Adam, with weight decay that bypasses the moments. nadamw sets `nesterov`.
 Optimizer adamw(const AdamwOptions& options);
 Optimizer nadamw(AdamwOptions options);
 
@@ -38,6 +41,7 @@ struct AdamaxOptions {
   Schedule learning_rate{};
   ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr};
 };
+// Adam with a decaying maximum in place of the mean square.
 Optimizer adamax(const AdamaxOptions& options);
 
 struct AdamaxwOptions {
@@ -46,6 +50,7 @@ struct AdamaxwOptions {
   Schedule weight_decay = 1e-4;
   Mask mask{};
 };
+// Adamax with weight decay.
 Optimizer adamaxw(const AdamaxwOptions& options);
 
 struct AmsgradOptions {
@@ -54,6 +59,7 @@ struct AmsgradOptions {
   OptionalDType mu_dtype{};
   bool bias_correction_mu = true, bias_correction_nu = true;
 };
+// Adam with the greatest second moment so far.
 Optimizer amsgrad(const AmsgradOptions& options);
 
 struct AdabeliefOptions {
@@ -61,6 +67,7 @@ struct AdabeliefOptions {
   ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-16, nullptr}, eps_root{1e-16, nullptr};
   bool nesterov = false;
 };
+// Adam with the gradients' variance about their running mean as its second moment.
 Optimizer adabelief(const AdabeliefOptions& options);
 
 struct RadamOptions {
@@ -68,12 +75,14 @@ struct RadamOptions {
   ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr}, eps_root{0.0, nullptr}, threshold{5.0, nullptr};
   bool nesterov = false;
 };
+// Adam that takes plain momentum steps until its second moment can be trusted.
 Optimizer radam(const RadamOptions& options);
 
 struct YogiOptions {
   Schedule learning_rate{};
   ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-3, nullptr};
 };
+// Adam whose second moment moves by bounded steps.
 Optimizer yogi(const YogiOptions& options);
 
 struct AdanOptions {
@@ -82,12 +91,14 @@ struct AdanOptions {
   Schedule weight_decay = 0.0;
   Mask mask{};
 };
+// Adam with a third moment, of the changes in the gradient.
 Optimizer adan(const AdanOptions& options);
 
 struct NovogradOptions {
   Schedule learning_rate{};
   ArrayLike b1{0.9, nullptr}, b2{0.25, nullptr}, eps{1e-6, nullptr}, eps_root{0.0, nullptr}, weight_decay{0.0, nullptr};
 };
+// Momentum of gradients that are normalised by one second moment for each array.
 Optimizer novograd(const NovogradOptions& options);
 
 struct LambOptions {
@@ -96,6 +107,7 @@ struct LambOptions {
   Schedule weight_decay = 0.0;
   Mask mask{};
 };
+// AdamW, with each array's update scaled to the norm of its weights.
 Optimizer lamb(const LambOptions& options);
 
 struct LarsOptions {
@@ -107,6 +119,7 @@ struct LarsOptions {
   ArrayLike momentum{0.9, nullptr};
   bool nesterov = false;
 };
+// Momentum, with each array's gradient scaled to the norm of its weights.
 Optimizer lars(const LarsOptions& options);
 
 struct LionOptions {
@@ -116,12 +129,14 @@ struct LionOptions {
   Schedule weight_decay = 1e-3;
   Mask mask{};
 };
+// Steps by the sign of a blend of the gradient and the momentum.
 Optimizer lion(const LionOptions& options);
 
 struct AdagradOptions {
   Schedule learning_rate{};
   ArrayLike initial_accumulator_value{0.1, nullptr}, eps{1e-7, nullptr};
 };
+// Divides by the root of the sum of all the squared gradients so far.
 Optimizer adagrad(const AdagradOptions& options);
 
 struct RmspropOptions {
@@ -131,6 +146,7 @@ struct RmspropOptions {
   ArrayLike momentum = none;
   bool nesterov = false, bias_correction = false;
 };
+// Divides by the root of a running mean of the squared gradients.
 Optimizer rmsprop(const RmspropOptions& options);
 
 struct AdadeltaOptions {
@@ -139,6 +155,7 @@ struct AdadeltaOptions {
   Schedule weight_decay = 0.0;
   Mask weight_decay_mask{};
 };
+// Multiplies by the ratio of the recent sizes of updates and gradients.
 Optimizer adadelta(const AdadeltaOptions& options);
 
 struct AdafactorOptions {
@@ -154,6 +171,7 @@ struct AdafactorOptions {
   bool factored = true;
   Mask weight_decay_mask{};
 };
+// Saves memory by keeping a large matrix's second moment as a row and a column.
 Optimizer adafactor(const AdafactorOptions& options = {});
 
 struct SignumOptions {
@@ -161,24 +179,32 @@ struct SignumOptions {
   ArrayLike beta{0.9, nullptr};
   OptionalDType accumulator_dtype{};
 };
+// Steps by the sign of the momentum.
 Optimizer signum(const SignumOptions& options);
+// Steps by the sign of the gradient.
 Optimizer sign_sgd(const Schedule& learning_rate);
 
+// Adagrad that keeps a vector for each axis, in place of a whole array.
 Optimizer sm3(const Schedule& learning_rate, const ArrayLike& momentum = {0.9, nullptr});
+// Scales each gradient to the norm of its weights, and shrinks the weights so that they don't grow.
 Optimizer fromage(const Schedule& learning_rate, const ArrayLike& min_norm = {1e-6, nullptr});
+// A step size for each element, which grows while its gradient keeps its sign.
 Optimizer rprop(const RpropOptions& options);
+// Gradient descent with a step size of (loss - f_min) / |gradient|^2.
 Optimizer polyak_sgd(const PolyakOptions& options = {}, const Schedule& scaling = 1.0);
 
 struct NoisySgdOptions {
   Schedule learning_rate{};
   ArrayLike eta{0.01, nullptr}, gamma{0.55, nullptr}, key{0, nullptr};
 };
+// Gradient descent with the noise of add_noise.
 Optimizer noisy_sgd(const NoisySgdOptions& options);
 
 struct OptimisticOptions {
   Schedule learning_rate{};
   ArrayLike alpha{1.0, nullptr}, beta{1.0, nullptr};
 };
+// Gradient descent that adds the change since the last gradient, for games.
 Optimizer optimistic_gradient_descent(const OptimisticOptions& options);
 
 }  // namespace lisse::optim

@@ -29,6 +29,7 @@ class Schedule {
     requires(!std::is_same_v<F, Schedule> && std::is_invocable_r_v<Array, F, const Array&>)
   Schedule(F f, bool traceable = false) : function_(std::move(f)), traceable_(traceable) {}
 
+  // The value at a step.
   Array operator()(const ArrayLike& count) const;
 
   bool is_null() const { return !varies() && fixed_.is_null(); }
@@ -43,6 +44,7 @@ class Schedule {
   bool traceable_ = true;
 };
 
+// The same value at every step.
 Schedule constant_schedule(const ArrayLike& value);
 // Each schedule after the first starts at its boundary, and counts its steps from there.
 Schedule join_schedules(const std::vector<Schedule>& schedules, const std::vector<double>& boundaries, Caller = {});
@@ -52,6 +54,7 @@ Schedule linear_schedule(const ArrayLike& init_value, const ArrayLike& end_value
                          double transition_begin = 0);
 Schedule polynomial_schedule(const ArrayLike& init_value, const ArrayLike& end_value, const ArrayLike& power,
                              double transition_steps, double transition_begin = 0);
+// Rises in a line to the peak, and stays there.
 Schedule warmup_constant_schedule(const ArrayLike& init_value, const ArrayLike& peak_value, double warmup_steps);
 
 // Half a cosine, down to alpha * init_value.
@@ -70,6 +73,7 @@ struct ExponentialDecayOptions {
 // Multiplies by `decay_rate` in every `transition_steps`.
 Schedule exponential_decay(const ArrayLike& init_value, double transition_steps, const ArrayLike& decay_rate,
                            const ExponentialDecayOptions& options = {});
+// The same, after rising in a line to the peak.
 Schedule warmup_exponential_decay_schedule(const ArrayLike& init_value, const ArrayLike& peak_value,
                                            double warmup_steps, double transition_steps, const ArrayLike& decay_rate,
                                            const ExponentialDecayOptions& options = {});
@@ -87,6 +91,7 @@ struct OneCycleOptions {
   double div_factor = 25;         // the peak over the first value
   double final_div_factor = 1e4;  // the first value over the last
 };
+// Up to the peak and down again: in straight lines, or along halves of a cosine.
 Schedule linear_onecycle_schedule(double transition_steps, const ArrayLike& peak_value,
                                   const OneCycleOptions& options = {});
 Schedule cosine_onecycle_schedule(double transition_steps, const ArrayLike& peak_value,

@@ -9,13 +9,14 @@ namespace lisse::optim {
 
 // ---- Scaling
 
+// The updates as they are, zeros, and multiples by a number or a schedule.
 Optimizer identity();
 Optimizer set_to_zero();
 Optimizer scale(const ArrayLike& step_size);
 Optimizer scale_by_schedule(const Schedule& step_size_fn);
 // Multiplies by minus the rate. A null rate changes nothing.
 Optimizer scale_by_learning_rate(const Schedule& learning_rate, bool flip_sign = true);
-Optimizer scale_by_sign();
+Optimizer scale_by_sign();  // -1, 0 or 1
 // These multiply each update by the size of its parameter.
 Optimizer scale_by_param_block_norm(const ArrayLike& min_scale = {1e-3, nullptr});
 Optimizer scale_by_param_block_rms(const ArrayLike& min_scale = {1e-3, nullptr});
@@ -24,13 +25,17 @@ struct TrustRatioOptions {
 };
 // Gives each update the norm of its parameter.
 Optimizer scale_by_trust_ratio(const TrustRatioOptions& options = {});
+// Divides by the norm of all the updates together.
 Optimizer normalize_by_update_norm(const ArrayLike& scale_factor = {1.0, nullptr},
                                    const ArrayLike& eps = {1e-6, nullptr});
 
 // ---- Clipping and constraints
 
+// Holds each element within max_delta of 0.
 Optimizer clip(const ArrayLike& max_delta);
+// Shrinks each array whose root mean square is above the threshold.
 Optimizer clip_by_block_rms(const ArrayLike& threshold);
+// Shrinks all the updates alike, if their norm together is above max_norm.
 Optimizer clip_by_global_norm(const ArrayLike& max_norm);
 // Holds each unit's update to `clipping` times the norm of its weights. The norms are over `axis`: by default the
 // whole of a vector, the first axis of an array with 2 or 3, and all but the last of any other.
@@ -38,11 +43,14 @@ Optimizer adaptive_grad_clip(const ArrayLike& clipping, const ArrayLike& eps = {
                              const AxisSet& axis = {});
 // Subtracts the mean over all axes but the first.
 Optimizer centralize();
+// Cuts short an update that would take its parameter below 0.
 Optimizer keep_params_nonnegative();
+// Replaces NaNs by 0.
 Optimizer zero_nans();
 
 // ---- Adding and accumulating
 
+// Adds weight_decay times each parameter that the mask picks.
 Optimizer add_decayed_weights(const Schedule& weight_decay = 0.0, const Mask& mask = {});
 // Gaussian noise of variance eta / step^gamma. `key` may be a seed.
 Optimizer add_noise(const ArrayLike& eta, const ArrayLike& gamma, const ArrayLike& key);
@@ -63,6 +71,7 @@ struct ScaleByAdamOptions {
   OptionalDType mu_dtype{};
   bool nesterov = false;
 };
+// Each of these is the rule of its namesake in optimizers.h, without a learning rate.
 Optimizer scale_by_adam(const ScaleByAdamOptions& options = {});
 
 struct ScaleByAmsgradOptions {
@@ -118,6 +127,7 @@ Optimizer scale_by_lion(const ScaleByLionOptions& options = {});
 
 // ---- Dividing by the size of past gradients
 
+// By the root of the sum of their squares, as Adagrad does.
 Optimizer scale_by_rss(const ArrayLike& initial_accumulator_value = {0.1, nullptr},
                        const ArrayLike& eps = {1e-7, nullptr});
 
@@ -125,8 +135,10 @@ struct ScaleByRmsOptions {
   ArrayLike decay{0.9, nullptr}, eps{1e-8, nullptr}, initial_scale{0.0, nullptr};
   bool eps_in_sqrt = true, bias_correction = false;
 };
+// By their running root mean square, and by their running standard deviation.
 Optimizer scale_by_rms(const ScaleByRmsOptions& options = {});
 Optimizer scale_by_stddev(const ScaleByRmsOptions& options = {});
+// The rule of adadelta.
 Optimizer scale_by_adadelta(const ArrayLike& rho = {0.9, nullptr}, const ArrayLike& eps = {1e-6, nullptr});
 
 struct ScaleByFactoredRmsOptions {
@@ -147,6 +159,7 @@ struct RpropOptions {
   ArrayLike learning_rate = none;
   ArrayLike eta_minus{0.5, nullptr}, eta_plus{1.2, nullptr}, min_step_size{1e-6, nullptr}, max_step_size{50.0, nullptr};
 };
+// The rule of rprop.
 Optimizer scale_by_rprop(const RpropOptions& options);
 
 // ---- Scaling by the loss, which these take from ExtraArgs::value
@@ -155,6 +168,7 @@ struct PolyakOptions {
   ArrayLike f_min{0.0, nullptr}, max_learning_rate{1.0, nullptr}, eps{0.0, nullptr};
   bool nonnegative = false;  // take no step once the loss is below f_min: Python's variant="sps+"
 };
+// The rule of polyak_sgd.
 Optimizer scale_by_polyak(const PolyakOptions& options = {});
 
 struct PlateauOptions {

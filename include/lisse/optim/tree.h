@@ -21,6 +21,7 @@ class Tree {
   Tree(const Array& leaf);
   Tree(TreeDef structure, Arrays leaves);
 
+  // The structure and the leaves of any tree.
   template <class T>
   static Tree of(const T& tree) {
     detail::Flattener flat = detail::flatten(tree);
@@ -43,10 +44,12 @@ class Tree {
   const Arrays& leaves() const { return leaves_; }
   // The array that this tree is. Throws TreeError if it is a container.
   const Array& array() const;
+  // The root's children: all of them, one by its position, or one by its field or key.
   std::vector<Tree> children() const;
   Tree operator[](size_t child) const;
   Tree operator[](std::string_view field) const;
 
+  // The same structure with other leaves, and the same root with other children.
   Tree with_leaves(Arrays leaves) const;
   Tree with_children(const std::vector<Tree>& children) const;
 

@@ -18,6 +18,7 @@ enum class Transpose : uint8_t { kNo, kYes, kConjugate };
 Array cholesky(const ArrayLike& a, bool lower = false);
 // The Cholesky factor and `lower`, for cho_solve.
 std::pair<Array, bool> cho_factor(const ArrayLike& a, bool lower = false);
+// The x with a x = b, from a's factor.
 Array cho_solve(const std::pair<Array, bool>& factor, const ArrayLike& b);
 
 // p, l and u, with a = p l u.
@@ -31,12 +32,14 @@ struct TriangularOptions {
   bool lower = false;
   bool unit_diagonal = false;
 };
+// The x with a x = b, reading only one triangle of a.
 Array solve_triangular(const ArrayLike& a, const ArrayLike& b, const TriangularOptions& options = {});
 
 struct SolveOptions {
   bool positive_definite = false;
   bool lower = false;  // the triangle that is then read
 };
+// The x with a x = b.
 Array solve(const ArrayLike& a, const ArrayLike& b, const SolveOptions& options = {});
 
 // The rising w and the columns v with a v = w b v, for a Hermitian a and a positive definite b.
@@ -59,7 +62,9 @@ Array block_diag(Span<Array> blocks, Caller = {});
 Array toeplitz(const ArrayLike& c, const ArrayLike& r = none);
 // With the first column c, and the last row r or else zeros.
 Array hankel(const ArrayLike& c, const ArrayLike& r = none);
+// With the first column c, and each further one rolled down by one.
 Array circulant(const ArrayLike& c);
+// 1 / (i + j + 1) at row i and column j.
 Array hilbert(int64_t n, Caller = {});
 
 }  // namespace lisse::scipy::linalg

@@ -86,12 +86,14 @@ class Loader {
   int64_t position() const { return position_; }     // the batches given so far
   void seek(int64_t position) { position_ = position; }
 
+  // As in LoaderOptions.
   const std::optional<Sharding>& sharding() const { return order_.options().sharding; }
   void set_sharding(std::optional<Sharding> sharding) {
     order_ = order_.with_sharding(std::move(sharding));
     batches_ = prefetcher();
   }
 
+  // The batch at any position; and the one at this loader's, which then advances.
   Batch batch(int64_t position, Caller = {}) { return std::any_cast<Batch>(batches_(position)); }
   Batch next(Caller = {}) {
     Batch result = batch(position_, {nullptr});

@@ -111,6 +111,7 @@ State<Model> load_state(const std::string& directory, const State<Model>& like, 
   return detail::with_leaves(like, detail::read_state(directory, detail::named_leaves(detail::flatten(like))));
 }
 
+// Holds a state, and takes it through a run of steps.
 template <class Step, class Model>
 class Trainer {
  public:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/array_types.h"
+
 namespace lisse::cpu {
 
 void emit_band_copy(const Pointer& source, const Value& stride, const Value& rows, const Value& columns,

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/array_types.h"
 #include "base/error.h"
 
 namespace lisse::cpu {

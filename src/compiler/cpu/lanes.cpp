@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/array_types.h"
 #include "compiler/cpu/scalar_ops.h"
 
 namespace lisse::cpu {

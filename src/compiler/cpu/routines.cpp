@@ -1,5 +1,6 @@
 #include "compiler/cpu/routines.h"
 
+#include "base/array_types.h"
 #include "compiler/cpu/scalar_ops.h"
 
 namespace lisse::cpu {

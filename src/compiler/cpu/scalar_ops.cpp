@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/array_types.h"
 #include "compiler/cpu/vector_math.h"
 
 namespace lisse::cpu {

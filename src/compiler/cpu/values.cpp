@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/array_types.h"
 #include "base/error.h"
 #include "compiler/cpu/emitter.h"
 
