@@ -13,6 +13,7 @@ LAYERS = {
         "check_error",
         "config",
         "containers",
+        "detail/small_vector",
         "dtype",
         "error",
         "jit_settings",
@@ -75,7 +76,8 @@ def layer_of(path: Path) -> str | None:
     """The folder that a file under src/ or include/lisse/ belongs to."""
     if path.parts[0] == "src":
         return path.parts[1] if path.parts[1] in LAYERS else None
-    return OWNER.get(Path(path.parts[2]).stem)
+    header = path.relative_to("include/lisse").with_suffix("")
+    return OWNER.get(header.as_posix(), OWNER.get(header.parts[0]))
 
 
 def find_included(root: Path, source: Path, name: str) -> Path | None:
