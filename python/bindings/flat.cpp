@@ -1,7 +1,6 @@
 // The transforms of lisse/flat.h, on Python functions from a list of arrays to a list of arrays.
 #include "flat.h"
 
-#include "lisse/collectives.h"
 #include "lisse/jacobians.h"
 #include "lisse/tree_util.h"
 #include "sizes.h"
@@ -108,18 +107,6 @@ const Registration registration("flat", [](Scope& m) {
   m.def("unravel", "(vector: ArrayLike, types: list[Any]) -> list[Array]", "The inverse of ravel.", flat::unravel);
   m.def("graph_text", "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> str", "The graph of f.",
         flat::graph_text);
-
-  constexpr const char* kReduction = "(x: ArrayLike, axis_name: str) -> Array";
-  m.def("psum", kReduction, "The sum over a named axis.", lax::psum);
-  m.def("pmean", kReduction, "The mean over a named axis.", lax::pmean);
-  m.def("pmax", kReduction, "The maximum over a named axis.", lax::pmax);
-  m.def("pmin", kReduction, "The minimum over a named axis.", lax::pmin);
-  m.def("all_gather", "(x: ArrayLike, axis_name: str, axis: int, tiled: bool) -> Array", "The x of every example.",
-        [](const ArrayLike& x, const std::string& name, int64_t axis, bool tiled) {
-          return lax::all_gather(x, name, {axis, tiled});
-        });
-  m.def("axis_index", "(axis_name: str) -> Array", "The position along a named axis.", lax::axis_index);
-  m.def("axis_size", "(axis_name: str) -> int", "The size of a named axis.", lax::axis_size);
 });
 
 }  // namespace

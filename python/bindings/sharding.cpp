@@ -4,10 +4,8 @@
 #include "flat.h"
 #include "ir/trace.h"
 #include "jit/fused.h"
-#include "lisse/collectives.h"
 #include "lisse/shard_map.h"
 #include "place.h"
-#include "transforms/manual_axes.h"
 
 namespace lisse::python {
 
@@ -137,17 +135,6 @@ const Registration registration("sharding", [](Scope& m) {
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Array], mesh: Mesh | None, in_specs: list[Any], "
         "out_specs: Callable[[], list[Any]], axis_names: list[str], check_vma: bool) -> list[Array]",
         "The results of f on each device's shards.", shard_map);
-  m.def("psum_scatter", "(x: ArrayLike, axis_name: str, axis: int, tiled: bool) -> Array", "One part of the sum.",
-        [](const ArrayLike& x, const std::string& name, int64_t axis, bool tiled) {
-          return lax::psum_scatter(x, name, {axis, tiled});
-        });
-  m.def("all_to_all", "(x: ArrayLike, axis_name: str, split_axis: int, concat_axis: int, tiled: bool) -> Array",
-        "One slice from each.", lax::all_to_all);
-  m.def("ppermute", "(x: ArrayLike, axis_name: str, pairs: Iterable[tuple[int, int]]) -> Array", "Another's x.",
-        lax::ppermute);
-  m.def("all_gather_invariant", "(x: ArrayLike, axis_name: str, axis: int, tiled: bool) -> Array",
-        "The x of every example, known not to vary.", all_gather_invariant);
-  m.def("pvary", "(x: ArrayLike, axis_name: str) -> Array", "x, counted as varying.", lax::pvary);
 });
 
 }  // namespace

@@ -17,8 +17,6 @@ Array first_slice(const Array& x);
 bool is_checked_axis(const std::string& axis);
 // x, counted as varying wherever `model` does.
 Array varying_like(Array x, const Array& model);
-// lax::all_gather, with a result that is known not to vary.
-Array all_gather_invariant(const ArrayLike& x, const std::string& axis_name, int64_t axis, bool tiled);
 
 // A value that doesn't vary along a manual axis is one value, of which every device has a copy. Reverse mode runs on
 // each device, where the cotangent of such a value is only that device's term of a sum. These two linear maps convert
