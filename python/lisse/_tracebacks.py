@@ -1,7 +1,7 @@
 """Keeping Lisse's own frames out of tracebacks.
 
 Python adds a frame to a traceback as the error leaves it, so only the outermost of our frames can drop the rest.
-Hence every public function is wrapped, once, when the package is imported.
+Hence every public function is wrapped, once, when it is loaded.
 """
 
 import dis
@@ -9,7 +9,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from types import FunctionType, TracebackType
+from types import FunctionType, ModuleType, TracebackType
 from typing import Any, TypeVar
 
 from lisse import errors
@@ -17,6 +17,7 @@ from lisse import errors
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _RAISE = dis.opmap["RAISE_VARARGS"]
+_wrapped_classes: set[int] = set()
 
 hides_frames = os.environ.get("LISSE_TRACEBACK_FILTERING") != "off"
 
@@ -68,31 +69,47 @@ def _is_our_function(value: object) -> bool:
     return isinstance(value, FunctionType) and value.__code__.co_filename.startswith(_PACKAGE)
 
 
-def wrap_public_functions() -> None:
-    """Of the modules imported so far. A function is replaced under all its names, so it stays identical to itself."""
-    modules = {name: vars(module) for name, module in list(sys.modules.items()) if name.split(".")[0] == "lisse"}
+def _scopes() -> dict[str, dict[str, Any]]:
+    """Those of the package's Python modules that have been loaded so far."""
+    names = [name for name in list(sys.modules) if name.startswith("lisse.") and not name.startswith("lisse._core")]
+    return {name: vars(module) for name in names if (module := sys.modules.get(name))}
+
+
+def wrap_public_functions(package: str) -> None:
+    """Of a public module, which calls this last, and of the public ones inside it."""
+    public = [scope for name, scope in _scopes().items() if f"{name}.".startswith(f"{package}.") and "._" not in name]
+    _wrap([(name, scope.get(name)) for scope in public for name in list(scope.get("__all__", scope))])
+
+
+def wrap_exported_functions(module: ModuleType, names: list[str]) -> None:
+    """Of a private module, whose `names` the package itself gives out."""
+    _wrap([(name, getattr(module, name)) for name in names])
+
+
+def _wrap(named: list[tuple[str, Any]]) -> None:
+    """A function is replaced under all its names, so it stays identical to itself. New classes get their turn too."""
     wrappers = {
         value: without_own_frames(value)
-        for module, scope in modules.items()
-        if "._" not in module
-        for name, value in scope.items()
+        for name, value in named
         # Predicates don't fail, and are called for every leaf of a tree.
-        if _is_our_function(value) and not name.startswith(("_", "is_")) and name in scope.get("__all__", scope)
+        if _is_our_function(value) and not name.startswith(("_", "is_"))
     }
     for function in wrappers:
         if function.__defaults__:
             function.__defaults__ = tuple(
                 wrappers.get(x, x) if _is_our_function(x) else x for x in function.__defaults__
             )
-    for module, scope in modules.items():
+    for module, scope in _scopes().items():
         for name, value in list(scope.items()):
-            if isinstance(value, FunctionType):
-                scope[name] = wrappers.get(value, value)
-            elif isinstance(value, type) and value.__module__ == module:
+            if type(value) is FunctionType:
+                if value in wrappers:
+                    scope[name] = wrappers[value]
+            elif isinstance(value, type) and id(value) not in _wrapped_classes and value.__module__ == module:
                 _wrap_methods(value)
 
 
 def _wrap_methods(cls: type) -> None:
+    _wrapped_classes.add(id(cls))
     for name, method in list(vars(cls).items()):
         is_public = not (name.startswith("_") or cls.__name__.startswith("_"))
         if _is_our_function(method) and (is_public or name in ("__call__", "__setattr__")):

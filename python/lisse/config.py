@@ -95,3 +95,6 @@ def read(name: str) -> Any:
 
 def __getattr__(name: str) -> Any:
     return read(name)
+
+
+_tracebacks.wrap_public_functions(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lisse import _core, dtypes, tree
+from lisse import _core, _tracebacks, dtypes, tree
 from lisse._core import Array, flat
 from lisse._debug.traces import assert_max_traces, get_num_traces
 from lisse._sharding.picture import visualize_array_sharding, visualize_sharding
@@ -48,3 +48,6 @@ def print(fmt: str, *args: Any, ordered: bool = False, **kwargs: Any) -> None:
         sys.stdout.write(fmt.format(*positional, **keywords) + "\n")
 
     callback(write, (args, kwargs))
+
+
+_tracebacks.wrap_public_functions(__name__)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lisse import _core
+from lisse import _core, _tracebacks
 from lisse._sharding.mesh import process_count, process_index
 
 __all__ = ["initialize", "is_initialized", "shutdown"]
@@ -33,3 +33,6 @@ def is_initialized() -> bool:
 
 def shutdown() -> None:
     """Does nothing: a process leaves its job when it exits."""
+
+
+_tracebacks.wrap_public_functions(__name__)

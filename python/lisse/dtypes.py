@@ -5,7 +5,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from lisse import _core
+from lisse import _core, _tracebacks
 from lisse.typing import DType, DTypeLike
 
 __all__ = [
@@ -80,3 +80,6 @@ def result_type(*args: Any, return_weak_type_flag: bool = False) -> Any:
 def promote_types(a: DTypeLike, b: DTypeLike) -> DType:
     """The dtype that arithmetic on these two dtypes gives."""
     return _core.result_type(a, b)[0]
+
+
+_tracebacks.wrap_public_functions(__name__)

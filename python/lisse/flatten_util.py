@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lisse import _core
+from lisse import _core, _tracebacks
 from lisse._core import Array
 from lisse._transforms.abstract import ShapeDtypeStruct
 from lisse.typing import ArrayLike, PyTree
@@ -18,3 +18,6 @@ def ravel_pytree(pytree: PyTree) -> tuple[Array, Callable[[ArrayLike], PyTree]]:
     arrays, treedef = _core.flatten_arrays(pytree, "the argument of ravel_pytree")
     types = [ShapeDtypeStruct(array.shape, array.dtype) for array in arrays]
     return _core.flat.ravel(arrays), lambda vector: treedef.unflatten(_core.flat.unravel(vector, types))
+
+
+_tracebacks.wrap_public_functions(__name__)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from lisse import _tracebacks
 from lisse._core import Array
 from lisse._core import io as _core_io
 from lisse._core.io import read_idx, write_png
@@ -46,3 +47,6 @@ class TensorFile(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+_tracebacks.wrap_public_functions(__name__)

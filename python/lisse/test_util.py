@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import lisse.numpy as jnp
-from lisse import _core, dtypes, tree
+from lisse import _core, _tracebacks, dtypes, tree
 from lisse._transforms.autodiff import jvp, vjp
 from lisse.typing import PyTree
 
@@ -136,3 +136,6 @@ def check_grads(
             check(lambda *xs: vjp(g, *xs)[1](cotangent), point, remaining - 1, f"vjp of {path}")
 
     check(f, _as_arrays(args), order, "f")
+
+
+_tracebacks.wrap_public_functions(__name__)

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from lisse import _core
+from lisse import _core, _tracebacks
 from lisse._core import PyTreeDef
 from lisse.typing import PyTree
 
@@ -138,3 +138,6 @@ def static(**kwargs: Any) -> Any:
     """`dataclasses.field` for a field that `register_dataclass` should keep in the structure."""
     metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
     return dataclasses.field(metadata=metadata, **kwargs)
+
+
+_tracebacks.wrap_public_functions(__name__)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from lisse import _core, tree
+from lisse import _core, _tracebacks, tree
 from lisse._core import PyTreeDef
 from lisse._tree_keys import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 from lisse.tree import IsLeaf, KeyPath
@@ -228,3 +228,5 @@ register_pytree_with_keys(
     lambda node: (_keyed_items(node, keys := tuple(sorted(node))), (node.default_factory, keys)),
     lambda data, values: collections.defaultdict(data[0], zip(data[1], values, strict=True)),
 )
+
+_tracebacks.wrap_public_functions(__name__)

@@ -1,5 +1,6 @@
 """Exporting a function: to a file that Lisse runs without its source, to ONNX, and to StableHLO."""
 
+from lisse import _tracebacks
 from lisse.errors import InconclusiveDimensionOperation
 from lisse.export._exported import Exported, deserialize, export, load
 from lisse.export._shapes import SymbolicScope, is_symbolic_dim, max_dim, min_dim, symbolic_args_specs, symbolic_shape
@@ -17,3 +18,5 @@ __all__ = [
     "symbolic_args_specs",
     "symbolic_shape",
 ]
+
+_tracebacks.wrap_public_functions(__name__)

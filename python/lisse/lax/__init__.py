@@ -3,7 +3,7 @@
 import enum as _enum
 from typing import TypeVar as _TypeVar
 
-from lisse import _core
+from lisse import _core, _tracebacks
 from lisse import tree as _tree
 from lisse._core.lax import *
 from lisse._sharding.arrays import with_sharding_constraint as with_sharding_constraint
@@ -46,3 +46,6 @@ def stop_gradient(x: _T) -> _T:
     """The same tree, with a derivative of zero."""
     stopped: _T = _tree.map(lambda leaf: _core.lax._stop_gradient(leaf) if isinstance(leaf, _core.Array) else leaf, x)
     return stopped
+
+
+_tracebacks.wrap_public_functions(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from lisse import _core
-from lisse._core import Array
+from lisse._core import Array, numpy
 from lisse._core import lax as core
 from lisse.typing import ArrayLike, DTypeLike, PyTree
 
@@ -101,8 +101,6 @@ def conv_with_general_padding(
 
 def _monoid_of(computation: Callable[[Any, Any], Any]) -> int | None:
     """The number of the reduction that has its own kernel, if the function is a well-known one."""
-    from lisse import numpy  # which itself imports this package
-
     monoids = [
         (core.add, numpy.add, operator.add),
         (core.mul, numpy.multiply, operator.mul),

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from lisse import _core
+from lisse import _core, nn  # noqa: F401 - C++ looks the layers up where it must not wait for an import
 from lisse._core import Array, models
 from lisse._models.module import Module, field
 from lisse.models import _hub

@@ -1,5 +1,6 @@
 """The functions and layers that neural networks are made of."""
 
+from lisse import _tracebacks
 from lisse._core.nn import *
 from lisse._core.numpy import tanh as tanh
 from lisse.nn import initializers as initializers
@@ -60,3 +61,5 @@ from lisse.nn._state import StateIndex as StateIndex
 from lisse.nn._state import delete_init_state as delete_init_state
 from lisse.nn._state import inference_mode as inference_mode
 from lisse.nn._state import make_with_state as make_with_state
+
+_tracebacks.wrap_public_functions(__name__)

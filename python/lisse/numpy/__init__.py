@@ -17,6 +17,7 @@ from numpy import s_ as s_
 from numpy import set_printoptions as set_printoptions
 from numpy.exceptions import ComplexWarning as ComplexWarning
 
+from lisse import _tracebacks
 from lisse._core import Array as _Array
 from lisse._core import from_dlpack as from_dlpack
 from lisse._core.numpy import *
@@ -31,3 +32,5 @@ from lisse.numpy._ufunc import *
 from lisse.numpy._variadic import *
 
 ndarray = _Array
+
+_tracebacks.wrap_public_functions(__name__)

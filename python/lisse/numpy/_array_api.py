@@ -1,8 +1,6 @@
 """What the array API standard asks for beyond NumPy's own functions, and questions about an array's type."""
 
 import math
-import sys
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,13 +148,3 @@ class __array_namespace_info__:
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         return {name: np.dtype(name) for name in _STANDARD_DTYPES.split() if kind is None or isdtype(name, kind)}
-
-
-def _namespace(self: Array, /, *, api_version: str | None = None) -> ModuleType:
-    """lisse.numpy."""
-    if api_version not in (None, "2021.12", "2022.12", "2023.12", __array_api_version__):
-        raise errors.ValueError(f"Lisse has the array API up to {__array_api_version__}, but got {api_version!r}")
-    return sys.modules["lisse.numpy"]
-
-
-Array.__array_namespace__ = _namespace  # type: ignore[attr-defined]

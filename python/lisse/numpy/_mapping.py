@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from lisse import errors
-from lisse._core import Array
+from lisse._core import Array, lax
 from lisse._core import numpy as core
 from lisse._transforms.batching import vmap
-from lisse.lax import stop_gradient
 from lisse.typing import ArrayLike, DTypeLike, Shape
 
 __all__ = ["apply_along_axis", "apply_over_axes", "fromfunction", "mask_indices", "piecewise", "vectorize"]
@@ -130,7 +129,7 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
     for condition, piece in pieces:
         chosen, undecided = undecided & condition, undecided & ~condition
         # Selecting on the way in as well keeps a function's NaNs outside its piece out of the gradient.
-        own = core.where(chosen, x, stop_gradient(x))
+        own = core.where(chosen, x, lax._stop_gradient(x))
         value = vectorize(lambda element, f=piece: f(element, *args, **kw))(own) if callable(piece) else piece
         result = core.where(chosen, core.astype(value, x.dtype), result)
     return result

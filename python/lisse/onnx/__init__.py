@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lisse import _tracebacks
 from lisse._core import Array
 from lisse._core import onnx as _core_onnx
 from lisse._files.save import FilePath
@@ -85,3 +86,6 @@ def __getattr__(name: str) -> ModuleType:
     if name == "backend":
         return importlib.import_module("lisse.onnx.backend")
     raise AttributeError(f"module 'lisse.onnx' has no attribute {name!r}")
+
+
+_tracebacks.wrap_public_functions(__name__)

@@ -1,5 +1,6 @@
 """Optimizers, schedules and losses, under the names that Optax gives them."""
 
+from lisse import _tracebacks
 from lisse._core.optim import *
 from lisse.optim import contrib as contrib
 from lisse.optim import losses as losses
@@ -42,3 +43,5 @@ from lisse.optim.tree import update_moment_per_elem_norm as update_moment_per_el
 global_norm = tree.norm
 multi_transform = partition
 tree_map_params = tree.map_params
+
+_tracebacks.wrap_public_functions(__name__)

@@ -1,5 +1,6 @@
 """Meshes of devices, and how arrays are spread over them."""
 
+from lisse import _tracebacks
 from lisse._sharding.arrays import reshard
 from lisse._sharding.mesh import AbstractMesh, AxisType, Mesh, get_abstract_mesh, get_mesh, set_mesh
 from lisse._sharding.planning import Hardware, Plan, plan
@@ -21,3 +22,5 @@ __all__ = [
     "reshard",
     "set_mesh",
 ]
+
+_tracebacks.wrap_public_functions(__name__)
