@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 # NumPy goes first, so that an environment with a newer C++ runtime than the system's loads its own.
 import numpy as _host_numpy
 
-from lisse import _core
-from lisse import tree_util as tree_util  # it makes trees of the standard library's containers
+from lisse import _containers, _core
 from lisse._sharding import job as _job
 
 # Each of these is loaded when it is first used. _public.py lists them for that.
@@ -38,6 +37,7 @@ if _TYPE_CHECKING:
     from lisse import test_util as test_util
     from lisse import train as train
     from lisse import tree as tree
+    from lisse import tree_util as tree_util
     from lisse import typing as typing
     from lisse._core import Array as Array
     from lisse._core import packed_bytes as packed_bytes
@@ -63,10 +63,13 @@ if _TYPE_CHECKING:
     from lisse._models.derivatives import filter_closure_convert as filter_closure_convert
     from lisse._models.derivatives import filter_custom_jvp as filter_custom_jvp
     from lisse._models.derivatives import filter_custom_vjp as filter_custom_vjp
+    from lisse._models.derivatives import filter_grad as filter_grad
     from lisse._models.derivatives import filter_hessian as filter_hessian
     from lisse._models.derivatives import filter_jacfwd as filter_jacfwd
     from lisse._models.derivatives import filter_jacrev as filter_jacrev
     from lisse._models.derivatives import filter_jvp as filter_jvp
+    from lisse._models.derivatives import filter_value_and_grad as filter_value_and_grad
+    from lisse._models.derivatives import filter_vjp as filter_vjp
     from lisse._models.enumeration import Enumeration as Enumeration
     from lisse._models.filters import apply_updates as apply_updates
     from lisse._models.filters import combine as combine
@@ -80,6 +83,9 @@ if _TYPE_CHECKING:
     from lisse._models.filters import tree_check as tree_check
     from lisse._models.filters import tree_equal as tree_equal
     from lisse._models.filters import tree_flatten_one_level as tree_flatten_one_level
+    from lisse._models.mapping import filter_pmap as filter_pmap
+    from lisse._models.mapping import filter_vmap as filter_vmap
+    from lisse._models.mapping import if_array as if_array
     from lisse._models.module import AbstractClassVar as AbstractClassVar
     from lisse._models.module import AbstractVar as AbstractVar
     from lisse._models.module import Module as Module
@@ -93,15 +99,9 @@ if _TYPE_CHECKING:
     from lisse._models.selection import summary as summary
     from lisse._models.transforms import filter_checkpoint as filter_checkpoint
     from lisse._models.transforms import filter_eval_shape as filter_eval_shape
-    from lisse._models.transforms import filter_grad as filter_grad
     from lisse._models.transforms import filter_jit as filter_jit
     from lisse._models.transforms import filter_make_jaxpr as filter_make_jaxpr
-    from lisse._models.transforms import filter_pmap as filter_pmap
     from lisse._models.transforms import filter_pure_callback as filter_pure_callback
-    from lisse._models.transforms import filter_value_and_grad as filter_value_and_grad
-    from lisse._models.transforms import filter_vjp as filter_vjp
-    from lisse._models.transforms import filter_vmap as filter_vmap
-    from lisse._models.transforms import if_array as if_array
     from lisse._sharding.arrays import Shard as Shard
     from lisse._sharding.arrays import device_put as device_put
     from lisse._sharding.arrays import filter_shard as filter_shard

@@ -25,21 +25,19 @@ _NAMES_BY_MODULE = {
     "_files.save": "load save",
     "_from_torch": "from_torch",
     "_models.derivatives": (
-        "filter_closure_convert filter_custom_jvp filter_custom_vjp filter_hessian filter_jacfwd filter_jacrev "
-        "filter_jvp"
+        "filter_closure_convert filter_custom_jvp filter_custom_vjp filter_grad filter_hessian filter_jacfwd "
+        "filter_jacrev filter_jvp filter_value_and_grad filter_vjp"
     ),
     "_models.enumeration": "Enumeration",
     "_models.filters": (
         "apply_updates combine filter is_array is_array_like is_inexact_array is_inexact_array_like partition "
         "tree_at tree_check tree_equal tree_flatten_one_level"
     ),
+    "_models.mapping": "filter_pmap filter_vmap if_array",
     "_models.module": "AbstractClassVar AbstractVar Module Partial field module_update_wrapper static_field",
     "_models.printing": "tree_pformat tree_pprint",
     "_models.selection": "select summary",
-    "_models.transforms": (
-        "filter_checkpoint filter_eval_shape filter_grad filter_jit filter_make_jaxpr filter_pmap "
-        "filter_pure_callback filter_value_and_grad filter_vjp filter_vmap if_array"
-    ),
+    "_models.transforms": "filter_checkpoint filter_eval_shape filter_jit filter_make_jaxpr filter_pure_callback",
     "_sharding.arrays": (
         "Shard device_put filter_shard make_array_from_callback make_array_from_process_local_data "
         "make_array_from_single_device_arrays reshard"

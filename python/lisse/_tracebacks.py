@@ -8,6 +8,7 @@ import dis
 import functools
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from types import FunctionType, ModuleType, TracebackType
 from typing import Any, TypeVar
@@ -46,6 +47,14 @@ def drop_own_frames(error: Exception) -> None:
     for entry in reversed(entries):
         if not _is_ours(entry):
             error.__traceback__ = TracebackType(error.__traceback__, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+
+
+def warn_user(message: str, category: type[Warning]) -> None:
+    """A warning that names the innermost line outside Lisse."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def without_own_frames(fun: _Function) -> _Function:

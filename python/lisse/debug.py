@@ -5,10 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from lisse import _core, _tracebacks, dtypes, tree
+from lisse import _core, _tracebacks
 from lisse._core import Array, flat
+from lisse._data import device_get
 from lisse._debug.traces import assert_max_traces, get_num_traces
 from lisse._sharding.picture import visualize_array_sharding, visualize_sharding
 from lisse._transforms.common import require_callable, split_arrays
@@ -31,11 +30,6 @@ def callback(callback: Callable[..., Any], *args: Any, ordered: bool = False, **
     flat.debug_callback(on_arrays, arrays)
 
 
-def _printable(leaf: Any) -> Any:
-    is_plain = isinstance(leaf, Array) and not dtypes.issubdtype(leaf.dtype, dtypes.prng_key)
-    return np.asarray(leaf) if is_plain else leaf
-
-
 def print(fmt: str, *args: Any, ordered: bool = False, **kwargs: Any) -> None:
     """Prints `fmt.format(*args, **kwargs)`, whenever `callback` would be called."""
     if (args or kwargs) and all(field is None for _, field, _, _ in string.Formatter().parse(fmt)):
@@ -44,7 +38,7 @@ def print(fmt: str, *args: Any, ordered: bool = False, **kwargs: Any) -> None:
         )
 
     def write(values: Any) -> None:
-        positional, keywords = tree.map(_printable, values)
+        positional, keywords = device_get(values)
         sys.stdout.write(fmt.format(*positional, **keywords) + "\n")
 
     callback(write, (args, kwargs))

@@ -1,6 +1,5 @@
 """Making classes into tree containers, key paths, and the functions of `lisse.tree` under their longer names."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -208,25 +207,10 @@ class _Opaque:
         return self.function(*args, **kwargs)
 
 
-def _keyed_items(mapping: Any, keys: tuple[Any, ...]) -> list[tuple[DictKey, Any]]:
-    return [(DictKey(key), mapping[key]) for key in keys]
-
-
 register_pytree_node(
     Partial,
     lambda node: ((node.args, node.keywords), node.func),
     lambda func, children: Partial(func, *children[0], **children[1]),
-)
-register_pytree_node(
-    collections.OrderedDict,
-    lambda node: (node.values(), tuple(node)),
-    lambda keys, values: collections.OrderedDict(zip(keys, values, strict=True)),
-    lambda node: (_keyed_items(node, tuple(node)), tuple(node)),
-)
-register_pytree_with_keys(
-    collections.defaultdict,
-    lambda node: (_keyed_items(node, keys := tuple(sorted(node))), (node.default_factory, keys)),
-    lambda data, values: collections.defaultdict(data[0], zip(data[1], values, strict=True)),
 )
 
 _tracebacks.wrap_public_functions(__name__)

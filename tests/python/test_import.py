@@ -33,7 +33,7 @@ def modules_loaded_by(code):
 
 def test_importing_loads_few_modules():
     loaded = modules_loaded_by("import lisse")
-    assert "lisse.tree" in loaded and len(loaded) <= 16, loaded
+    assert "lisse" in loaded and len(loaded) <= 10, loaded
 
 
 def test_arrays_and_transforms_need_no_heavy_module():
@@ -47,7 +47,7 @@ def test_type_checkers_are_told_the_same_names():
     loaded, declared = {name: getattr(lisse, name) for name in lisse.__all__}, {}
     exec(compile(ast.Module(block.body, []), "declarations", "exec"), declared)
     names = {name for name in declared if not name.startswith("_")}
-    assert names | {"tree_util"} == set(lisse.__all__) <= set(dir(lisse))
+    assert names == set(lisse.__all__) <= set(dir(lisse))
     assert all(declared[name] is loaded[name] for name in names)
 
 

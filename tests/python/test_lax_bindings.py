@@ -62,6 +62,8 @@ def test_approximate_top_k_is_exact():
     x = lisse.numpy.array([[3.0, 0], [1, 5], [2, 4]])
     assert [part.tolist() for part in lax.approx_max_k(x, 2, 0)] == [[[3, 5], [2, 4]], [[0, 1], [2, 2]]]
     assert [part.tolist() for part in lax.approx_min_k(x, 1)] == [[[0], [1], [2]], [[1], [0], [0]]]
+    unsigned = np.array([3, 0, 255, 1], np.uint8)
+    assert [part.tolist() for part in lax.approx_min_k(unsigned, 2)] == [[0, 1], [1, 3]]
 
 
 def test_broadcast_shapes():

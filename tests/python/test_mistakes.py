@@ -277,4 +277,4 @@ def test_the_message_says_what_where_and_what_to_do(program, what, advice):
 def test_numpy_in_place_of_lisse_numpy_under_grad_warns():
     with pytest.warns(RuntimeWarning, match="returned a NumPy value.*lisse.numpy") as caught:
         lisse.grad(lambda x: np.sin(x).sum())(jnp.ones(3))
-    assert "grad(<lambda>)" in str(caught[0].message)
+    assert "grad(<lambda>)" in str(caught[0].message) and caught[0].filename == __file__

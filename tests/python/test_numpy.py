@@ -230,3 +230,9 @@ def test_integers_are_compared_by_value():
     is_below = lisse.jit(lambda x, limit: x < limit)
     assert_same(is_below(lnp.array([1, 255], "uint8"), 256), [True, True])
     assert_same(is_below(lnp.array([1, 255], "uint8"), -1), [False, False])
+
+
+def test_an_axis_may_be_a_numpy_integer():
+    x, axis = np.arange(6, dtype=np.int32).reshape(2, 3) ** 2, np.int64(1)
+    assert_same(lnp.gradient(x, axis=axis), np.gradient(x, axis=axis))
+    assert_same(lnp.subtract.reduce(x, axis), np.subtract.reduce(x, axis))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lisse import _core
+from lisse._models.hiding import Filtered, hidden, on_hidden
 from lisse._models.module import BoundMethod
-from lisse._models.transforms import _Filtered, hidden, on_hidden
 from lisse._transforms.common import FlatFunction, name_of, positional_names
 from lisse._transforms.jit import Jitted, jit
 
@@ -17,21 +17,17 @@ def _names(fun: Callable[..., Any], count: int) -> list[str]:
     return [named[i] if i < len(named) else str(i) for i in range(count)]
 
 
-def _is_among(key: int | str, positions: tuple[int, ...], count: int) -> bool:
-    return isinstance(key, int) and (key in positions or key - count in positions)
-
-
 class FlatCall:
     """`fun` as a function of the leaves that `jit` traces. A jitted one keeps its static and donated arguments."""
 
     def __init__(self, tool: str, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if isinstance(fun, types.MethodType | BoundMethod) and isinstance(fun.__func__, Jitted | _Filtered):
+        if isinstance(fun, types.MethodType | BoundMethod) and isinstance(fun.__func__, Jitted | Filtered):
             args, fun = (fun.__self__, *args), fun.__func__
         self.fun, self.args, self.name, count = fun, args, name_of(fun), len(args)
         # Each argument apart from the others, under its position or its keyword.
         given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
         labels = dict(zip(given, [*_names(fun, count), *kwargs], strict=True))
-        if isinstance(fun, _Filtered) and isinstance(fun._transformed, Jitted):
+        if isinstance(fun, Filtered) and isinstance(fun._transformed, Jitted):
             groups, given = fun._transformed._donated.positions, {key: hidden(value) for key, value in given.items()}
             donated = {key for key in given if (2 if isinstance(key, str) else min(key, 1)) in groups}
             static: set[int | str] = set()
@@ -42,8 +38,7 @@ class FlatCall:
         else:
             jitted = fun if isinstance(fun, Jitted) else jit(fun)
             static, donated = (
-                {key for key in given if key in chosen.names or _is_among(key, chosen.positions, count)}
-                for chosen in (jitted._static, jitted._donated)
+                {key for key in given if chosen.includes(key, count)} for chosen in (jitted._static, jitted._donated)
             )
 
             def call(positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 
 from lisse import _core, dtypes, random, tree, tree_util
 from lisse._core import Array
-from lisse._models.filters import IsLeaf, is_array, is_array_like
+from lisse._files.atomic import write_atomically
+from lisse._models.filters import IsLeaf, has_array_type, is_array_like
 from lisse._transforms.abstract import ShapeDtypeStruct
 from lisse.typing import PyTree
 
@@ -71,17 +72,11 @@ def tree_serialise_leaves(
     if not isinstance(path_or_file, str | os.PathLike):
         _visit(lambda spec, _, leaf: spec(path_or_file, leaf), filter_spec, pytree, is_leaf)
         return
-
-    def write(descriptor: int) -> None:
-        with open(descriptor, "wb", closefd=False) as file:
-            tree_serialise_leaves(file, pytree, filter_spec, is_leaf)
-
-    _core.io.write_atomically(_with_suffix(path_or_file), write)
+    write_atomically(_with_suffix(path_or_file), lambda file: tree_serialise_leaves(file, pytree, filter_spec, is_leaf))
 
 
 def _type_of(leaf: Any) -> str:
-    has_type = is_array(leaf) or isinstance(leaf, ShapeDtypeStruct)
-    return f"{leaf.dtype}{list(leaf.shape)}" if has_type else type(leaf).__name__
+    return f"{leaf.dtype}{list(leaf.shape)}" if has_array_type(leaf) else type(leaf).__name__
 
 
 def tree_deserialise_leaves(

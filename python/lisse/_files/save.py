@@ -11,18 +11,13 @@ from lisse import _core, errors, tree, tree_util
 from lisse._core import Array
 from lisse._core import io as core
 from lisse._files import outline
-from lisse._models.filters import is_array
-from lisse._transforms.abstract import ShapeDtypeStruct
+from lisse._models.filters import has_array_type
 from lisse.typing import PyTree
 
 FilePath = str | bytes | os.PathLike[str]
 
 _OUTLINE = "lisse.tree"
 _ARRAY_KINDS = ("array", "numpy", "scalar")
-
-
-def _is_tensor(leaf: Any) -> bool:
-    return is_array(leaf) or isinstance(leaf, ShapeDtypeStruct)
 
 
 def _kind_of(leaf: Any) -> str:
@@ -42,7 +37,7 @@ class NamedLeaves:
     def __init__(self, pytree: PyTree) -> None:
         found, self.structure = tree.flatten_with_path(pytree)
         self.paths, self.leaves = [path for path, _ in found], [leaf for _, leaf in found]
-        self.tensors = self._named([i for i, leaf in enumerate(self.leaves) if _is_tensor(leaf)])
+        self.tensors = self._named([i for i, leaf in enumerate(self.leaves) if has_array_type(leaf)])
         self.values = self._named([i for i, leaf in enumerate(self.leaves) if outline.is_value(leaf)])
 
     def _named(self, places: list[int]) -> dict[str, int]:

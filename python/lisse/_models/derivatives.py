@@ -1,4 +1,4 @@
-"""The `filter_` forms of forward mode, Jacobians and custom rules. None stands for a derivative of zero."""
+"""The `filter_` forms of derivatives and custom rules. They pass over integers, and None is a derivative of zero."""
 
 import abc
 from collections.abc import Callable, Sequence
@@ -7,13 +7,59 @@ from typing import Any
 from lisse import _core, tree
 from lisse._core import Array, PyTreeDef, flat
 from lisse._models.filters import combine, is_array, is_inexact_array, partition
+from lisse._models.hiding import Function, for_each_leaf, hidden, keeping_modules, on_hidden, revealed
 from lisse._models.module import Module, bind, field
-from lisse._models.transforms import Function, for_each_leaf, hidden, keeping_modules, on_hidden, revealed
-from lisse._transforms.autodiff import jvp
+from lisse._transforms.autodiff import jvp, value_and_grad, vjp
 from lisse._transforms.common import FlatFunction, name_of, named_after, require_callable
 from lisse._transforms.custom_derivatives import CustomVJPPrimal, custom_jvp, custom_vjp
 from lisse._transforms.jacobians import jacfwd, jacrev
 from lisse.typing import PyTree
+
+
+@keeping_modules
+def filter_value_and_grad(fun: Function, *, has_aux: bool = False) -> Any:
+    """`value_and_grad` by the float arrays in the first argument. The gradient has None for its other leaves."""
+    require_callable(fun, "filter_grad")
+
+    def both(model: PyTree, /, *args: Any, **kwargs: Any) -> tuple[Any, PyTree]:
+        varied, fixed = partition(model, is_inexact_array)
+
+        def of_varied(varied: PyTree) -> Any:
+            result = fun(combine(varied, fixed), *args, **kwargs)
+            is_pair = has_aux and isinstance(result, tuple | list) and len(result) == 2
+            return (result[0], hidden(result[1])) if is_pair else result
+
+        value, gradient = value_and_grad(of_varied, has_aux=has_aux)(varied)
+        return revealed(value), gradient
+
+    return named_after(fun, both)
+
+
+@keeping_modules
+def filter_grad(fun: Function, *, has_aux: bool = False) -> Any:
+    """As `filter_value_and_grad`, but it gives the gradient, or `(gradient, aux)`."""
+    both = filter_value_and_grad(fun, has_aux=has_aux)
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return named_after(fun, gradient)
+
+
+def filter_vjp(fun: Function, *primals: PyTree, has_aux: bool = False) -> tuple[Any, ...]:
+    """`vjp` between the float arrays in the arguments and those in the result. Cotangents have None elsewhere."""
+    varied, fixed = partition(primals, is_inexact_array)
+
+    def of_varied(*varied: PyTree) -> tuple[PyTree, PyTree]:
+        returned = fun(*combine(varied, fixed))
+        result, aux = returned if has_aux else (returned, None)
+        floats, rest = partition(result, is_inexact_array)
+        return floats, hidden((rest, aux))
+
+    floats, pull_back, others = vjp(of_varied, *varied, has_aux=True)
+    rest, aux = revealed(others)
+    return (combine(floats, rest), pull_back, aux) if has_aux else (combine(floats, rest), pull_back)
 
 
 def filter_jvp(fun: Function, primals: Sequence[PyTree], tangents: Sequence[PyTree], **kwargs: Any) -> tuple[Any, Any]:

@@ -9,6 +9,7 @@ from lisse._core import Array, PyTreeDef, multihost
 from lisse._core import sharding as core
 from lisse._sharding.mesh import Device
 from lisse._sharding.shardings import Index, Sharding, from_handle, index_of, to_handle
+from lisse._transforms.arguments import Selection
 from lisse._transforms.common import named_after
 from lisse.typing import ArrayLike, PyTree
 
@@ -134,14 +135,12 @@ def make_array_from_process_local_data(sharding: PyTree, local_data: PyTree, glo
 class Constrained:
     """A function between `jit`'s in_shardings and out_shardings."""
 
-    def __init__(self, fun: Callable[..., Any], inputs: PyTree, outputs: PyTree, static: tuple[int, ...]) -> None:
+    def __init__(self, fun: Callable[..., Any], inputs: PyTree, outputs: PyTree, static: Selection) -> None:
         named_after(fun, self)
         self._fun, self._outputs, self._static = fun, outputs, static
         self._inputs = tuple(inputs) if isinstance(inputs, list) else inputs
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        places = [i for i in range(len(args)) if i not in self._static and i - len(args) not in self._static]
-        traced = _constrained(tuple(args[i] for i in places), self._inputs, "jit's in_shardings")
-        moved = dict(zip(places, traced, strict=True))
-        result = self._fun(*(moved.get(i, given) for i, given in enumerate(args)), **kwargs)
+        of_traced, traced, keywords = self._static.fixed_in(self._fun, args, kwargs)
+        result = of_traced(*_constrained(traced, self._inputs, "jit's in_shardings"), **keywords)
         return _constrained(result, self._outputs, "jit's out_shardings")

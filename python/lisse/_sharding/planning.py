@@ -10,7 +10,7 @@ from lisse import _core, tree
 from lisse._core import sharding as core
 from lisse._debug.explain import to_collectives
 from lisse._debug.flat_call import FlatCall
-from lisse._models.transforms import _Filtered, hidden, revealed
+from lisse._models.hiding import Filtered, hidden, revealed
 from lisse._sharding.mesh import AbstractMesh, handle_of, mesh_of
 from lisse._sharding.shardings import Sharding, from_handle
 from lisse._transforms.common import integers, require_callable
@@ -70,8 +70,8 @@ class Plan:
         self.out_shardings = _shardings(call.function.result_structure, outputs)
         self.collectives = to_collectives(collectives)
         self.candidates = [Candidate(*row) for row in candidates]
-        self._hide: Callable[[PyTree], PyTree] = hidden if isinstance(call.fun, _Filtered) else _same
-        self._reveal: Callable[[PyTree], PyTree] = revealed if isinstance(call.fun, _Filtered) else _same
+        self._hide: Callable[[PyTree], PyTree] = hidden if isinstance(call.fun, Filtered) else _same
+        self._reveal: Callable[[PyTree], PyTree] = revealed if isinstance(call.fun, Filtered) else _same
 
         def run(*args: Any) -> PyTree:
             arguments = self._place(self._reveal(args))

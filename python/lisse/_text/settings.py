@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lisse import _core, errors
+from lisse import errors
+from lisse._files.atomic import write_atomically
 
 MOST_BYTES = 64 << 20
 
@@ -34,8 +35,4 @@ def read_json(path: Path, default: Any) -> Any:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    def fill(descriptor: int) -> None:
-        with open(descriptor, "wb", closefd=False) as file:
-            file.write(data)
-
-    _core.io.write_atomically(path, fill)
+    write_atomically(path, lambda file: file.write(data))

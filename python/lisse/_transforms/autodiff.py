@@ -1,6 +1,5 @@
 """Derivatives, forward and reverse."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from lisse import _core, dtypes, tree
 from lisse._core import PyTreeDef, flat
+from lisse._tracebacks import warn_user
 from lisse._transforms.common import FlatFunction, integers, name_of, named_after, require_callable
 from lisse.tree_util import Partial, treedef_is_leaf
 from lisse.typing import PyTree
@@ -98,7 +98,7 @@ def choose_arguments(
         result = fun(*arguments, **kwargs)
         if isinstance(result[0] if isinstance(result, tuple) and result else result, np.floating | np.ndarray):
             advice = "NumPy's work is a constant to the derivative, so this is zero. Compute with lisse.numpy"
-            warnings.warn(f"{label}: the function returned a NumPy value. {advice}", RuntimeWarning, stacklevel=3)
+            warn_user(f"{label}: the function returned a NumPy value. {advice}", RuntimeWarning)
         return result
 
     arrays, structure = _core.flatten_arrays(tuple(args[i] for i in positions), f"the input of {label}")

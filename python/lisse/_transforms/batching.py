@@ -5,7 +5,7 @@ from typing import Any
 
 from lisse import _core
 from lisse._core import PyTreeDef, flat
-from lisse._transforms.common import FlatFunction, name_of, named_after, parameters_of, require_callable
+from lisse._transforms.common import FlatFunction, name_of, named_after, positional_names, require_callable
 from lisse.typing import PyTree
 
 
@@ -26,8 +26,7 @@ class _AxisTree:
 def _argument_name(fun: Callable[..., Any], structure: PyTreeDef, leaf: int) -> str:
     """Such as `params['w']`, given the structure of the call's `(args, kwargs)`."""
     args, kwargs = structure.unflatten(range(structure.num_leaves))
-    parameters = parameters_of(fun) or []
-    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    named = positional_names(fun)
     names = [named[i] if i < len(named) else f"args[{i}]" for i in range(len(args))] + list(kwargs)
     for name, argument in zip(
         names, [child for part in structure.children() for child in part.children()], strict=True

@@ -1,58 +1,23 @@
 """jit. The call itself is in the extension; here its options are resolved."""
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 from lisse import _core
 from lisse._sharding.arrays import Constrained
 from lisse._tracebacks import drop_own_frames
 from lisse._transforms.abstract import eval_shape
-from lisse._transforms.common import integers, name_of, named_after, parameters_of, positional_names, require_callable
+from lisse._transforms.arguments import ArgNames, ArgNums, Selection, select_arguments
+from lisse._transforms.common import name_of, named_after, positional_names, require_callable
 from lisse.typing import PyTree
 
 _Result = TypeVar("_Result")
-_Numbers: TypeAlias = int | Iterable[int] | None
-_Names: TypeAlias = str | Iterable[str] | None
-
-
-@dataclasses.dataclass(frozen=True)
-class _Selection:
-    """Some of a function's arguments, by position and by keyword."""
-
-    positions: tuple[int, ...] = ()
-    names: tuple[str, ...] = ()
-
-
-def _select(fun: Callable[..., Any], option: str, argnums: _Numbers, argnames: _Names) -> _Selection:
-    """Completes one list from the other, so that an argument is selected however it is passed."""
-    positions = () if argnums is None else integers(argnums, f"{option}_argnums")
-    given: Any = () if argnames is None else argnames
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    if not all(isinstance(name, str) for name in names):
-        _core.fail("DTypeError", f"{option}_argnames must be a string or a sequence of strings, not {argnames!r}")
-    parameters = parameters_of(fun) if positions or names else None
-    if parameters is None:
-        return _Selection(positions, names)
-
-    kinds = {p.kind for p in parameters}
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    keywords = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    label, count = f"jit({name_of(fun)})", len(positional)
-    if inspect.Parameter.VAR_POSITIONAL not in kinds:
-        if not all(-count <= position < count for position in positions):
-            _core.fail("ValueError", f"{label} has {option}_argnums={positions}, but {count} positional parameters")
-        positions = tuple(position % count for position in positions)
-    if inspect.Parameter.VAR_KEYWORD not in kinds and not set(names) <= set(keywords):
-        _core.fail("ValueError", f"{label} has {option}_argnames={names}, but its keywords are {tuple(keywords)}")
-    both = {i: p.name for i, p in enumerate(positional) if p.name in keywords and (i in positions or p.name in names)}
-    return _Selection(tuple(sorted({*positions, *both})), tuple(sorted({*names, *both.values()})))
 
 
 class _Options(NamedTuple):
@@ -74,19 +39,19 @@ def argument_name(parameters: tuple[str, ...], path: str) -> str:
 
 # Jitting one function again finds its earlier traces, so `jit(f)(x)` in a loop traces once. Those with static
 # arguments aren't kept here: such an argument, like `self`, may refer to the function, which could then never be freed.
-_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[_Selection, _Options], _core.JitCache]]
+_caches: weakref.WeakKeyDictionary[Callable[..., Any], dict[tuple[Selection, _Options], _core.JitCache]]
 _caches = weakref.WeakKeyDictionary()
 _alive: "weakref.WeakSet[Jitted[Any]]" = weakref.WeakSet()
 
 
-def _new_cache(fun: Callable[..., Any], static: _Selection, donated: _Selection, options: _Options) -> _core.JitCache:
+def _new_cache(fun: Callable[..., Any], static: Selection, donated: Selection, options: _Options) -> _core.JitCache:
     name_of_path = options.name_of_path or functools.partial(argument_name, positional_names(fun))
     selections = (static.positions, static.names, donated.positions, donated.names)
     return _core.make_jit_cache(name_of(fun), name_of_path, *selections, options.fullgraph, options.tune)
 
 
-def _cache_for(fun: Callable[..., Any], static: _Selection, donated: _Selection, options: _Options) -> _core.JitCache:
-    if not inspect.isfunction(fun) or static != _Selection():
+def _cache_for(fun: Callable[..., Any], static: Selection, donated: Selection, options: _Options) -> _core.JitCache:
+    if not inspect.isfunction(fun) or static != Selection():
         return _new_cache(fun, static, donated, options)
     known, key = _caches.setdefault(fun, {}), (donated, options)
     return known.get(key) or known.setdefault(key, _new_cache(fun, static, donated, options))
@@ -98,7 +63,7 @@ class Jitted(Generic[_Result]):
     __name__: str
     __qualname__: str
 
-    def __init__(self, fun: Callable[..., _Result], static: _Selection, donated: _Selection, options: _Options) -> None:
+    def __init__(self, fun: Callable[..., _Result], static: Selection, donated: Selection, options: _Options) -> None:
         named_after(fun, self)
         self._fun, self._static, self._donated, self._options = fun, static, donated, options
         self._cache = _cache_for(fun, static, donated, options)
@@ -127,14 +92,8 @@ class Jitted(Generic[_Result]):
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> PyTree:
         """`lisse.eval_shape` of this function, with its static arguments left as they are."""
-        count, static = len(args), self._static
-        traced = {i: x for i, x in enumerate(args) if i not in static.positions and i - count not in static.positions}
-        keywords = {name: x for name, x in kwargs.items() if name not in static.names}
-
-        def of_traced(traced: dict[int, Any], keywords: dict[str, Any]) -> _Result:
-            return self._fun(*(traced.get(i, x) for i, x in enumerate(args)), **(kwargs | keywords))
-
-        return eval_shape(of_traced, traced, keywords)
+        of_traced, traced, keywords = self._static.fixed_in(self._fun, args, kwargs)
+        return eval_shape(of_traced, *traced, **keywords)
 
     def clear_cache(self) -> None:
         """Forgets every trace."""
@@ -148,49 +107,36 @@ def jit_wrapper(
     fun: Callable[..., _Result], donated: tuple[int, ...], name_of_path: Callable[[str], str]
 ) -> Jitted[_Result]:
     """`jit` of a function that takes the user's arguments in another form, so that only it can name them."""
-    return Jitted(fun, _Selection(), _Selection(donated), _Options(name_of_path=name_of_path))
+    return Jitted(fun, Selection(), Selection(donated), _Options(name_of_path=name_of_path))
+
+
+class _Keywords(TypedDict, total=False):
+    in_shardings: PyTree
+    out_shardings: PyTree
+    static_argnums: ArgNums
+    static_argnames: ArgNames
+    donate_argnums: ArgNums
+    donate_argnames: ArgNames
+    fullgraph: bool
+    tune: bool
+    inline: bool
+    keep_unused: bool
 
 
 @overload
-def jit(
-    fun: Callable[..., _Result],
-    /,
-    *,
-    in_shardings: PyTree = None,
-    out_shardings: PyTree = None,
-    static_argnums: _Numbers = None,
-    static_argnames: _Names = None,
-    donate_argnums: _Numbers = None,
-    donate_argnames: _Names = None,
-    fullgraph: bool = False,
-    tune: bool = False,
-    inline: bool = False,
-    keep_unused: bool = False,
-) -> Jitted[_Result]: ...
+def jit(fun: Callable[..., _Result], /, **options: Unpack[_Keywords]) -> Jitted[_Result]: ...
 @overload
-def jit(
-    *,
-    in_shardings: PyTree = None,
-    out_shardings: PyTree = None,
-    static_argnums: _Numbers = None,
-    static_argnames: _Names = None,
-    donate_argnums: _Numbers = None,
-    donate_argnames: _Names = None,
-    fullgraph: bool = False,
-    tune: bool = False,
-    inline: bool = False,
-    keep_unused: bool = False,
-) -> Callable[[Callable[..., _Result]], Jitted[_Result]]: ...
+def jit(**options: Unpack[_Keywords]) -> Callable[[Callable[..., _Result]], Jitted[_Result]]: ...
 def jit(
     fun: Callable[..., Any] | None = None,
     /,
     *,
     in_shardings: PyTree = None,
     out_shardings: PyTree = None,
-    static_argnums: _Numbers = None,
-    static_argnames: _Names = None,
-    donate_argnums: _Numbers = None,
-    donate_argnames: _Names = None,
+    static_argnums: ArgNums = None,
+    static_argnames: ArgNames = None,
+    donate_argnums: ArgNums = None,
+    donate_argnames: ArgNames = None,
     fullgraph: bool = False,
     tune: bool = False,
     inline: bool = False,
@@ -216,14 +162,14 @@ def jit(
 
     def decorate(fun: Callable[..., _Result]) -> Jitted[_Result]:
         require_callable(fun, "jit")
-        static = _select(fun, "static", static_argnums, static_argnames)
-        donated = _select(fun, "donate", donate_argnums, donate_argnames)
+        static = select_arguments(fun, "static", static_argnums, static_argnames)
+        donated = select_arguments(fun, "donate", donate_argnums, donate_argnames)
         if shared := {*static.names} & {*donated.names} or {*static.positions} & {*donated.positions}:
             _core.fail(
                 "ValueError", f"the arguments {sorted(shared)} of jit({name_of(fun)}) are both static and donated"
             )
         if in_shardings is not None or out_shardings is not None:
-            fun = Constrained(fun, in_shardings, out_shardings, static.positions)
+            fun = Constrained(fun, in_shardings, out_shardings, static)
         return Jitted(fun, static, donated, _Options(bool(fullgraph), bool(tune)))
 
     return decorate if fun is None else decorate(fun)

@@ -1,6 +1,5 @@
 """Exported functions, on trees."""
 
-import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -116,16 +115,8 @@ def _without_statics(
     names = positional_names(fun)
     if not isinstance(fun, Jitted):
         return fun, args, kwargs, names
-    static = fun._static
-    places = [i for i in range(len(args)) if i not in static.positions and i - len(args) not in static.positions]
-
-    @functools.wraps(fun, updated=())
-    def of_traced(*traced: Any, **keywords: Any) -> Any:
-        given = dict(zip(places, traced, strict=True))
-        return fun(*(given.get(i, x) for i, x in enumerate(args)), **(kwargs | keywords))
-
-    keywords = {name: x for name, x in kwargs.items() if name not in static.names}
-    return of_traced, tuple(args[i] for i in places), keywords, tuple(names[i] for i in places if i < len(names))
+    kept = tuple(names[i] for i in fun._static.other_positions(len(args)) if i < len(names))
+    return *fun._static.fixed_in(fun, args, kwargs), kept
 
 
 def export(

@@ -6,34 +6,13 @@ from typing import Any, TypeVar
 from lisse import _core
 from lisse._core import Array, PyTreeDef, flat
 from lisse._transforms.common import require_callable
+from lisse.lax._fixed_tree import FixedTree
 from lisse.typing import ArrayLike, PyTree
 
 __all__ = ["associative_scan", "cond", "fori_loop", "map", "scan", "switch", "while_loop"]
 
 _T = TypeVar("_T")
 _NOT_GIVEN: Any = object()
-
-
-class _Tree:
-    """The structure of the first tree that it is given, which every later one must share."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-        self._structures: list[PyTreeDef] = []
-
-    def leaves_of(self, tree: PyTree) -> list[Array]:
-        leaves, structure = _core.flatten_arrays(tree, self._what)
-        if self._structures:
-            flat.require_same_structure(self._structures[0], structure, self._what)
-        else:
-            self._structures.append(structure)
-        return leaves
-
-    def with_leaves(self, leaves: Sequence[Array]) -> Any:
-        return self._structures[0].unflatten(leaves)
-
-    def path(self, leaf: int) -> str:
-        return self._structures[0]._path_to_leaf(leaf)
 
 
 class _Branches:
@@ -46,7 +25,7 @@ class _Branches:
             operands = (operand,)
         for function in functions:
             require_callable(function, name)
-        self._arguments, self.result = _Tree(f"the operands of {name}"), _Tree(f"the result of {name}")
+        self._arguments, self.result = FixedTree(f"the operands of {name}"), FixedTree(f"the result of {name}")
         self.operands = self._arguments.leaves_of(operands)
         self.functions = [self._on_leaves(function) for function in functions]
 
@@ -94,7 +73,7 @@ def while_loop(cond_fun: Callable[[_T], Any], body_fun: Callable[[_T], _T], init
     """
     require_callable(cond_fun, "while_loop")
     require_callable(body_fun, "while_loop")
-    carry = _Tree("the carry of while_loop")
+    carry = FixedTree("the carry of while_loop")
 
     def test(leaves: list[Array]) -> Array:
         verdict = cond_fun(carry.with_leaves(leaves))
@@ -123,7 +102,7 @@ def fori_loop(
     """
     require_callable(body_fun, "fori_loop")
     _require_unroll(unroll, "fori_loop")
-    carry = _Tree("the carry of fori_loop")
+    carry = FixedTree("the carry of fori_loop")
 
     def step(i: Array, leaves: list[Array]) -> list[Array]:
         return carry.leaves_of(body_fun(i, carry.with_leaves(leaves)))
@@ -153,7 +132,7 @@ def scan(
     """
     require_callable(f, "scan")
     _require_unroll(unroll, "scan")
-    carry, sliced = _Tree("the carry of scan"), _Tree("the xs of scan")
+    carry, sliced = FixedTree("the carry of scan"), FixedTree("the xs of scan")
     first = carry.leaves_of(init)
     stacked: list[PyTreeDef] = []  # of each trace, of which the last counts
 
@@ -181,7 +160,7 @@ def map(f: Callable[[Any], Any], xs: PyTree, *, batch_size: int | None = None) -
     of 0 means all of them.
     """
     require_callable(f, "map")
-    sliced, result = _Tree("the xs of map"), _Tree("the result of map")
+    sliced, result = FixedTree("the xs of map"), FixedTree("the result of map")
 
     def step(leaves: list[Array]) -> list[Array]:
         return result.leaves_of(f(sliced.with_leaves(leaves)))
@@ -195,7 +174,7 @@ def associative_scan(fn: Callable[[_T, _T], _T], elems: _T, reverse: bool = Fals
     `fn` must be associative. It is given many elements at once, along that axis.
     """
     require_callable(fn, "associative_scan")
-    elements = _Tree("the elems of associative_scan")
+    elements = FixedTree("the elems of associative_scan")
 
     def combine(earlier: list[Array], later: list[Array]) -> list[Array]:
         return elements.leaves_of(fn(elements.with_leaves(earlier), elements.with_leaves(later)))

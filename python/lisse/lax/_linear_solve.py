@@ -7,15 +7,10 @@ from lisse import _core
 from lisse._core import Array
 from lisse._transforms.autodiff import jvp, vjp
 from lisse._transforms.common import require_callable
-from lisse.lax._control_flow import _Tree
+from lisse.lax._fixed_tree import FixedTree
 from lisse.typing import PyTree
 
 _Linear = Callable[[PyTree], PyTree]
-
-
-def on_leaves(vector: _Tree, function: _Linear) -> Callable[[list[Array]], list[Array]]:
-    """A function from vectors to vectors, as one of their leaves."""
-    return lambda leaves: vector.leaves_of(function(vector.with_leaves(leaves)))
 
 
 def custom_linear_solve(
@@ -34,11 +29,11 @@ def custom_linear_solve(
     """
     require_callable(matvec, "custom_linear_solve")
     require_callable(solve, "custom_linear_solve")
-    vector, aux = _Tree("a vector of custom_linear_solve"), _Tree("the aux of custom_linear_solve")
+    vector, aux = FixedTree("a vector of custom_linear_solve"), FixedTree("the aux of custom_linear_solve")
     leaves = vector.leaves_of(b)
 
     def solver(method: Callable[[_Linear, PyTree], PyTree], product: _Linear) -> Callable[[list[Array]], list[Array]]:
-        return on_leaves(vector, lambda rhs: method(product, rhs)[0] if has_aux else method(product, rhs))
+        return vector.on_leaves(lambda rhs: method(product, rhs)[0] if has_aux else method(product, rhs))
 
     def vecmat(y: PyTree) -> PyTree:
         return vjp(matvec, y)[1](y)[0]
@@ -49,7 +44,7 @@ def custom_linear_solve(
 
     backward = transpose_solve or (solve if symmetric else None)
     results = _core.iterative.custom_linear_solve(
-        on_leaves(vector, matvec),
+        vector.on_leaves(matvec),
         leaves,
         solver(solve, matvec),
         backward and solver(backward, matvec if symmetric else vecmat),
@@ -73,7 +68,7 @@ def custom_root(
     """
     for function in (f, solve, tangent_solve):
         require_callable(function, "custom_root")
-    vector, aux = _Tree("the unknown of custom_root"), _Tree("the aux of custom_root")
+    vector, aux = FixedTree("the unknown of custom_root"), FixedTree("the aux of custom_root")
     leaves = vector.leaves_of(initial_guess)
     count = len(leaves)
 
@@ -85,6 +80,6 @@ def custom_root(
         root, rhs = vector.with_leaves(both[:count]), vector.with_leaves(both[count:])
         return vector.leaves_of(tangent_solve(lambda v: jvp(f, (root,), (v,))[1], rhs))
 
-    results = _core.iterative.custom_root(on_leaves(vector, f), leaves, search, solve_linearised)
+    results = _core.iterative.custom_root(vector.on_leaves(f), leaves, search, solve_linearised)
     x = vector.with_leaves(results[:count])
     return (x, aux.with_leaves(results[count:])) if has_aux else x

@@ -51,6 +51,7 @@ def approx_min_k(
     reduction_input_size_override: int = -1,
     aggregate_to_topk: bool = True,
 ) -> tuple[Array, Array]:
-    """The k least floats along an axis, and their positions. The result is exact."""
-    values, indices = core.top_k(-operand, k, axis=reduction_dimension)
-    return -values, indices
+    """The k least elements along an axis, and their positions. The result is exact."""
+    reverse_order = core.bitwise_not if operand.dtype.kind in "biu" else core.neg
+    values, indices = core.top_k(reverse_order(operand), k, axis=reduction_dimension)
+    return reverse_order(values), indices

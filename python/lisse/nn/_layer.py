@@ -14,6 +14,7 @@ _M = TypeVar("_M", bound=Module)
 Key = ArrayLike | None
 Sizes = int | Sequence[int]
 Padding = str | Sizes | Sequence[tuple[int, int]]
+Pads = str | tuple[tuple[int, int], ...]  # as a layer keeps it
 
 NO_STATE: Any = object()
 

@@ -8,8 +8,8 @@ from lisse._core import Array, layers
 from lisse._core import numpy as jnp
 from lisse._core.nn import identity, relu
 from lisse._models.filters import is_array
+from lisse._models.mapping import filter_vmap
 from lisse._models.module import Module, field
-from lisse._models.transforms import filter_vmap
 from lisse.nn._layer import Key, over_leading_axes
 from lisse.typing import ArrayLike, DTypeLike
 

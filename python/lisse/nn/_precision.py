@@ -7,9 +7,9 @@ import numpy as np
 
 from lisse import _core, tree
 from lisse._core import Array, layers
+from lisse._models.derivatives import filter_value_and_grad
 from lisse._models.filters import is_inexact_array
 from lisse._models.module import Module, field
-from lisse._models.transforms import filter_value_and_grad
 from lisse.nn._layer import replaced
 from lisse.nn._state import State
 from lisse.typing import ArrayLike, DTypeLike, PyTree

@@ -10,16 +10,19 @@ from lisse.nn._linear import Dropout, Identity, Linear
 from lisse.typing import ArrayLike, DType, DTypeLike
 
 
-class GRUCell(Module):
-    """One step of a gated recurrent unit, from an input and a hidden state to the next hidden state."""
-
+class _Cell(Module):
     weight_ih: Array
     weight_hh: Array
     bias: Array | None
-    bias_n: Array | None
     input_size: int = field(static=True)
     hidden_size: int = field(static=True)
     use_bias: bool = field(static=True)
+
+
+class GRUCell(_Cell):
+    """One step of a gated recurrent unit, from an input and a hidden state to the next hidden state."""
+
+    bias_n: Array | None
 
     def __init__(
         self,
@@ -36,15 +39,8 @@ class GRUCell(Module):
         return layers.gru(self, input, hidden)
 
 
-class LSTMCell(Module):
+class LSTMCell(_Cell):
     """One step of a long short-term memory. `hidden` is the pair (output, cell), as is the result."""
-
-    weight_ih: Array
-    weight_hh: Array
-    bias: Array | None
-    input_size: int = field(static=True)
-    hidden_size: int = field(static=True)
-    use_bias: bool = field(static=True)
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 
 from lisse import _core, dtypes
 from lisse._core import Array
+from lisse._files.atomic import write_atomically
 from lisse.typing import ArrayLike, DTypeLike
 
 __all__ = ["array_repr", "array_str", "frombuffer", "fromfile", "fromiter", "fromstring", "load", "save", "savez"]
@@ -56,16 +57,10 @@ def load(file: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _write(file: Any, suffix: str, write: Callable[[Any], None]) -> None:
-    """A named file appears whole or not at all."""
-    if not isinstance(file, str | os.PathLike):
+    if isinstance(file, str | os.PathLike):
+        write_atomically(os.fsdecode(file).removesuffix(suffix) + suffix, write)
+    else:
         write(file)
-        return
-
-    def fill(descriptor: int) -> None:
-        with open(descriptor, "wb", closefd=False) as stream:
-            write(stream)
-
-    _core.io.write_atomically(os.fsdecode(file).removesuffix(suffix) + suffix, fill)
 
 
 def save(file: Any, arr: ArrayLike, allow_pickle: bool = True) -> None:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from lisse import errors
@@ -66,7 +66,7 @@ class ufunc:
         if self._reduce is not None:
             options = {"dtype": dtype} if dtype is not None and self._reduce in (core.sum, core.prod) else {}
             return self._reduce(x, axis, out=out, keepdims=keepdims, initial=initial, where=where, **options)
-        axes = range(x.ndim) if axis is None else [axis] if isinstance(axis, int) else axis
+        axes = range(x.ndim) if axis is None else axis if isinstance(axis, Iterable) else [axis]
 
         def rows(y: Array) -> list[Array]:
             moved = core.moveaxis(y, axes, range(len(axes)))

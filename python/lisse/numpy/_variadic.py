@@ -1,5 +1,6 @@
 """Functions whose arguments take forms that only Python has. These sort the arguments out, and C++ does the work."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from lisse import errors
@@ -15,7 +16,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: i
 
     `varargs` is one spacing for all the axes, or a spacing or a vector of coordinates for each.
     """
-    axes = range(len(core.shape(f))) if axis is None else [axis] if isinstance(axis, int) else axis
+    axes = range(len(core.shape(f))) if axis is None else axis if isinstance(axis, Iterable) else [axis]
     spacings = varargs if len(varargs) > 1 else (varargs or (1,)) * len(axes)
     if len(spacings) != len(axes):
         raise errors.ValueError(f"gradient was given {len(spacings)} spacings for {len(axes)} axes")

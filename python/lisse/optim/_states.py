@@ -331,3 +331,5 @@ AdaptiveGradClipState = AddDecayedWeightsState = ClipByGlobalNormState = ClipSta
 NonNegativeParamsState = ScaleByTrustRatioState = ScaleState = EmptyState
 InjectHyperparamsState = InjectStatefulHyperparamsState
 MultiTransformState = PartitionState
+
+del NamedTuple, PyTree  # lisse.optim takes all the other names

@@ -87,12 +87,12 @@ class Step:
 
     def __call__(self, state: State, batch: PyTree) -> tuple[State, Metrics]:
         """The next state, and the metrics with the "loss" among them."""
-        result: tuple[State, Metrics] = self._train(_checked(state), batch)
+        result: tuple[State, Metrics] = self._train(checked_state(state), batch)
         return result
 
     def evaluate(self, state: State, batch: PyTree) -> Metrics:
         """The metrics of the model in inference mode."""
-        metrics: Metrics = self._evaluate(_checked(state), batch)
+        metrics: Metrics = self._evaluate(checked_state(state), batch)
         return metrics
 
     def _parameters(self, model: PyTree) -> PyTree:
@@ -141,7 +141,7 @@ class Step:
         return core.evaluate_step(self._flat_loss(structures, batch_structure), self._compute_dtype, flat, data)
 
 
-def _checked(state: Any) -> State:
+def checked_state(state: Any) -> State:
     if not isinstance(state, State):
         _core.fail(
             "DTypeError", f"expected a train.State, but got a {type(state).__name__}", "step.init(model) makes one"

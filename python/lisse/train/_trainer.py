@@ -16,7 +16,7 @@ from lisse._sharding.planning import Plan, plan, whole_bytes
 from lisse._sharding.shardings import from_handle, to_handle
 from lisse._transforms.jit import jit
 from lisse.train._loader import Loader
-from lisse.train._step import Metrics, State, Step, _checked
+from lisse.train._step import Metrics, State, Step, checked_state
 from lisse.typing import PyTree
 
 Outcome = Literal["finished", "stopped", "interrupted"]
@@ -69,7 +69,7 @@ def load_state(directory: str | os.PathLike[str], like: State) -> State:
 
     The arrays of `like` may be `ShapeDtypeStruct`s. Each process reads only the parts that it needs.
     """
-    named = NamedLeaves(_checked(like))
+    named = NamedLeaves(checked_state(like))
     leaves = [named.leaves[i] for i in named.tensors.values()]
     places = [getattr(leaf, "sharding", None) for leaf in leaves]
     shardings = [None if place is None else to_handle(place) for place in places]
@@ -101,7 +101,7 @@ class Trainer:
         mesh: Mesh | None = None,
         memory: float | None = None,
     ) -> None:
-        self._step, self.state = step, _checked(state)
+        self._step, self.state = step, checked_state(state)
         self._options = strategy or "", None if mesh is None else handle_of(mesh), whole_bytes(memory)
         self.plan: Plan | None = None
         self._train: Callable[[State, PyTree], tuple[State, Metrics]] = step

@@ -11,8 +11,7 @@ from typing import Any
 
 from lisse import _core
 from lisse._core import Array
-from lisse.lax._control_flow import _Tree
-from lisse.lax._linear_solve import on_leaves
+from lisse.lax._fixed_tree import FixedTree
 from lisse.typing import ArrayLike, PyTree
 
 __all__ = ["bicgstab", "cg"]
@@ -21,15 +20,15 @@ __all__ = ["bicgstab", "cg"]
 def _solve(
     method: Callable[..., list[Array]], A: Any, b: PyTree, x0: PyTree, M: Any, *limits: ArrayLike | None
 ) -> tuple[PyTree, None]:
-    vector = _Tree("a vector of the linear system")
+    vector = FixedTree("a vector of the linear system")
     leaves = vector.leaves_of(b)
 
     def product(operator: Any) -> Callable[[list[Array]], list[Array]]:
         if callable(operator):
-            return on_leaves(vector, operator)
+            return vector.on_leaves(operator)
         if not hasattr(operator, "__matmul__"):
             _core.fail("DTypeError", f"a linear operator must be a function or a matrix, but got {operator!r:.80}")
-        return on_leaves(vector, lambda x: operator @ x)
+        return vector.on_leaves(lambda x: operator @ x)
 
     guess = [] if x0 is None else vector.leaves_of(x0)
     return vector.with_leaves(method(product(A), leaves, guess, *limits, None if M is None else product(M))), None
