@@ -16,9 +16,26 @@ from typing import Any
 
 import lisse
 from lisse import _command, _core
+from lisse._debug import explain, profile
+from lisse._transforms.jit import Jitted
 
 # Importing these needs PyTorch or ONNX.
 OPTIONAL = ("lisse.onnx.backend", "lisse.torch")
+# Classes with no public name, whose instances users are given.
+RESULTS = {
+    "result of lisse.jit": Jitted,
+    "result of lisse.explain": explain.Report,
+    "result of lisse.explain.kernels": explain.Kernel,
+    "result of lisse.explain.unfused": explain.Unfused,
+    "result of lisse.explain.breaks": explain.Break,
+    "result of lisse.explain.collectives": explain.Collective,
+    "result of lisse.explain.buffers": explain.Buffer,
+    "result of lisse.profile": profile.Profile,
+    "result of lisse.profile.kernels": profile.KernelTime,
+    "result of lisse.Array.at": _core.Selection,
+}
+# Only Lisse makes these, so their constructors aren't public.
+MADE_BY_LISSE = {"Exported", "Function", "Plan", "TorchFunction", *(cls.__name__ for cls in RESULTS.values())}
 ANNOTATIONS = (typing, collections.abc, lisse.typing)
 PROTOCOLS = {
     "__array__",
@@ -98,7 +115,7 @@ def signature_of(value: Any) -> inspect.Signature | None:
     """None for what can't be called, and for what another library defines, since that varies with its version."""
     if not isinstance(value, type):
         return inspect.signature(value) if callable(value) and is_ours(value) else None
-    for base in [] if issubclass(value, enum.Enum) else own_bases(value):
+    for base in [] if issubclass(value, enum.Enum) or value.__name__ in MADE_BY_LISSE else own_bases(value):
         for name in ("__init__", "__new__"):
             if is_method(constructor := vars(base).get(name)):
                 return method_signature(getattr(constructor, "__func__", constructor))
@@ -131,7 +148,8 @@ def lines_of(path: str, value: Any) -> Iterator[str]:
 
 
 def module_lines(name: str) -> list[str]:
-    return list(lines_of(name, importlib.import_module(name)))
+    owners = {name: importlib.import_module(name)} | (RESULTS if name == "lisse" else {})
+    return [line for path, owner in owners.items() for line in lines_of(path, owner)]
 
 
 def command_parsers() -> dict[str, argparse.ArgumentParser]:
