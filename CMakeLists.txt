@@ -20,6 +20,7 @@ if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/units.cmake)
 add_subdirectory(src)
 include(cmake/install.cmake)
 

@@ -11,20 +11,21 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lisse)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK ${sources})
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP PROTECT_STACK)
+# Most of this code only passes arguments on, and -O1 compiles it in half the time. The rest is on every call's path.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} bindings/*.cpp)
+set(hot bindings/array.cpp bindings/jit.cpp bindings/tree.cpp)
+list(REMOVE_ITEM sources ${hot})
+lisse_add_units(_core hot SOURCES ${hot})
+lisse_add_units(_core glue SOURCES ${sources} OPTIONS $<$<CONFIG:Release>:-O1>)
 target_include_directories(_core PRIVATE bindings)
 target_link_libraries(_core PRIVATE lisse lisse_internal Python::NumPy)
 add_dependencies(_core lisse_runtime)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN")
-# Most of this code only passes arguments on, and -O1 compiles it in half the time. The rest is on every call's path.
-target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O1>)
 # SmallVector moves its whole storage, used or not.
 target_compile_options(_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_compile_options(nanobind-static-ps PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_definitions(_core PRIVATE LISSE_VERSION="${PROJECT_VERSION}" $<$<CONFIG:Release>:NDEBUG>)
-set_source_files_properties(bindings/array.cpp bindings/jit.cpp bindings/tree.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Links, so that an edit to a .py file needs no build.
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lisse lisse/*)

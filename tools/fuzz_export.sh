@@ -10,14 +10,15 @@ checked="export/reader export/file export/vocabulary export/signature export/out
   base/symbolic base/size_text base/axes ir/dim_rule primitives/assemble primitives/conv primitives/dot primitives/reduce
   primitives/sliding primitives/views primitives/windows transforms/attention/attention transforms/control/cond
   transforms/control/loop transforms/control/scan transforms/control/while linalg/matrix_primitive"
-objects=$(cd src && find . -name '*.cpp' ! -path './standalone/*' | sed 's|^\./|build/src/CMakeFiles/lisse.dir/|; s|$|.o|')
-for name in $checked ../tests/fuzz/exported; do
-  objects="$(echo "$objects" | grep -v "lisse.dir/$name.cpp.o")
-$out/$(echo "$name" | tr ./ __).o"
+objects=$(ninja -C build -t query src/liblisse.so | sed -n 's|^ *\(.*\.o\)$|build/\1|p')
+sources=$(for name in $checked; do grep -lF "\"$name.cpp\"" build/src/units/*.cpp || echo "src/$name.cpp"; done | sort -u)
+for source in $sources tests/fuzz/exported.cpp; do
+  objects="$(echo "$objects" | grep -vF "lisse.dir/${source#*src/}.o")
+$out/$(echo "$source" | tr ./ __).o"
   # Clang and g++ spell some of the names in libfmt differently, so its header alone is used.
   $(command -v ccache || true) clang++-19 -std=c++20 -O0 -g1 -w -fPIC -fsanitize=fuzzer-no-link,address,undefined \
     -fno-sanitize=vptr,function -fno-sanitize-recover=all -DLISSE_INTERNAL -DFMT_HEADER_ONLY -Iinclude -Isrc \
-    -c "src/$name.cpp" -o "$(echo "$objects" | tail -1)"
+    -c "$source" -o "$(echo "$objects" | tail -1)"
 done
 libraries=$(sed -n '/^build src\/liblisse.so/,/^$/s/^ *LINK_LIBRARIES = //p' build/build.ninja)
 # shellcheck disable=SC2086

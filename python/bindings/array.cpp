@@ -116,7 +116,7 @@ void refuse_assignment(Ignored /*self*/, Ignored /*index*/, Ignored /*value*/) {
                    {.hint = "`x = x.at[index].set(value)` makes an updated array; under jit it updates in place"});
 }
 
-const Registration registration("", [](Scope& /*core*/) {
+const Registration array_names("", [](Scope& /*core*/) {
   Scope array = Scope::array();
   array.def_property("size", "(self) -> int", "The number of elements.", [](const Array& x) { return x.size(); });
   array.def_property("itemsize", "(self) -> int", "The bytes in one element.",

@@ -15,7 +15,7 @@ namespace lisse::python {
 namespace {
 
 // Raised whenever the arguments of _restore_array change meaning. Every earlier version must still load.
-constexpr int64_t kPickleVersion = 1;
+constexpr int64_t kArrayPickleVersion = 1;
 
 Scalar only_element(const Array& x, const char* use) {
   if (x.dtype() == DType::key) throw DTypeError(fmt::format("{} can't take a key: it isn't a number", use));
@@ -115,17 +115,17 @@ nb::object array_format(const Array& array, const nb::str& specification) {
 // Shares the memory, which is safe: a buffer with two holders is never overwritten.
 Array independent_copy(const Array& x) { return x.is_tracer() ? x : new_handle(x); }
 
-nb::object reduce(const Array& x) {
+nb::object reduce_array(const Array& x) {
   const nb::bytes data(concrete_value(x, "pickling").data(), x.type().nbytes());
   return nb::make_tuple(
       nb::module_::import_("lisse._core").attr("_restore_array"),
-      nb::make_tuple(kPickleVersion, to_python(to_string(x.dtype())), to_python(x.shape()), x.weak(), data));
+      nb::make_tuple(kArrayPickleVersion, to_python(to_string(x.dtype())), to_python(x.shape()), x.weak(), data));
 }
 
 Array restore_array(int64_t version, const std::string& dtype_name, const Shape& shape, bool weak,
                     const nb::bytes& data) {
   const std::optional<DType> dtype = parse_dtype(dtype_name);
-  if (version != kPickleVersion || !dtype) {
+  if (version != kArrayPickleVersion || !dtype) {
     throw FileError(
         fmt::format("a pickled array has version {} and dtype {}, which this Lisse can't read", version, dtype_name));
   }
@@ -181,7 +181,7 @@ Array from_dlpack(nb::handle object, OnlyNone /*device*/, std::optional<bool> co
   return copy_numpy(numpy_view(type, tensor.data(), object, strides), {});
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration array_values_names("", [](Scope& m) {
   m.def("to_array", "(x: Any, dtype: DTypeLike | None = None) -> Array",
         "Any array, number or nested sequence as an Array.",
         [](nb::handle x, std::optional<DType> dtype) { return to_array(x, dtype); });
@@ -217,7 +217,7 @@ const Registration registration("", [](Scope& m) {
   array.def("__copy__", "(self) -> Array", "", independent_copy);
   array.def("__deepcopy__", "(self, memo: Any, /) -> Array", "",
             [](const Array& x, Ignored) { return independent_copy(x); });
-  array.def("__reduce__", "(self) -> tuple[Any, ...]", "", reduce);
+  array.def("__reduce__", "(self) -> tuple[Any, ...]", "", reduce_array);
   array.def("__dlpack__",
             "(self, *, stream: Any = None, max_version: tuple[int, int] | None = None, "
             "dl_device: tuple[int, int] | None = None, copy: bool | None = None) -> Any",

@@ -1,6 +1,6 @@
 // How a C++ function becomes a Python one.
 //
-//   const Registration registration("numpy", [](Scope& m) {  // fills lisse._core.numpy
+//   const Registration example_names("numpy", [](Scope& m) {  // fills lisse._core.numpy
 //     m.def("sin", "(x: ArrayLike, /) -> Array", "The sine of each element.", lax::sin);
 //     m.def("sum", "(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array", "Adds up elements.",
 //           [](const ArrayLike& a, const std::optional<Axes>& axis, bool keepdims) { return ...; });

@@ -11,7 +11,7 @@ std::pair<nb::object, Arrays> closure_convert(const flat::Function& f, const std
   return {nb::cpp_function(run), staged.captured};
 }
 
-const Registration registration("flat", [](Scope& m) {
+const Registration closures_names("flat", [](Scope& m) {
   m.def("closure_convert",
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Any]) -> "
         "tuple[Callable[[list[Any]], list[Array]], list[Array]]",

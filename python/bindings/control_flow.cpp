@@ -16,7 +16,7 @@ flat::LeafPath paths(nb::handle function) {
   return [function](size_t leaf) { return to_text(function(leaf)); };
 }
 
-const Registration registration("flat", [](Scope& m) {
+const Registration control_flow_names("flat", [](Scope& m) {
   m.def("cond",
         "(pred: ArrayLike, if_true: Callable[[list[Array]], list[Array]], "
         "if_false: Callable[[list[Array]], list[Array]], operands: list[Array], path: Callable[[int], str]) "

@@ -111,7 +111,7 @@ const Registration policies("checkpoint_policies", [](Scope& m) {
         });
 });
 
-const Registration registration("flat", [](Scope& m) {
+const Registration custom_rules_names("flat", [](Scope& m) {
   constexpr const char* kCustomCall =
       "(f: Callable[[list[Array]], list[Array]], rule: Callable[..., Any], arguments: list[Array], name: str, "
       "may_capture: bool, symbolic_zeros: bool) -> list[Array]";

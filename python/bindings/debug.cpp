@@ -12,7 +12,7 @@ nb::object held(const Arguments&... arguments) {
   return nb::capsule(new T(arguments...), [](void* scope) noexcept { delete static_cast<T*>(scope); });
 }
 
-const Registration registration("debug", [](Scope& m) {
+const Registration debug_names("debug", [](Scope& m) {
   m.def("check", "(condition: ArrayLike, message: str, values: list[Any]) -> None", "Fails unless all are true.",
         [](const ArrayLike& condition, const std::string& message, const Arrays& values) {
           check(condition, message, values);

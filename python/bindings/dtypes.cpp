@@ -18,7 +18,7 @@ std::pair<DType, bool> result_type(const nb::tuple& operands) {
   return {common.dtype, common.weak};
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration dtypes_names("", [](Scope& m) {
   m.def("is_array_like", "(x: object) -> bool", "Whether x is an Array, a number or numeric NumPy data.",
         is_array_like);
   m.def("to_dtype", "(dtype: DTypeLike) -> DType", "The dtype that a name or a type stands for.",

@@ -6,7 +6,7 @@
 namespace lisse::python {
 namespace {
 
-nb::dict fields_of(const Report& report) {
+nb::dict report_fields(const Report& report) {
   nb::list kernels, unfused, breaks, collectives, buffers, undivided;
   for (const Report::Kernel& k : report.kernels) {
     kernels.append(tuple_of(k.lines, k.kind, k.operations, k.shapes, k.scope, k.flops, k.bytes, k.runs, k.parent,
@@ -39,10 +39,10 @@ Report explain(const flat::Function& f, const nb::list& arguments, bool are_type
   return flat::explain(f, to_arrays(arguments), {name, names, donated});
 }
 
-const Registration registration("debug", [](Scope& m) {
+const Registration explain_names("debug", [](Scope& m) {
   const nb::class_<Report> type(m.object(), "Report", "What the compiler makes of a function.");
   Scope report(type);
-  report.def("fields", "(self) -> dict[str, Any]", "Its contents, as tuples.", fields_of);
+  report.def("fields", "(self) -> dict[str, Any]", "Its contents, as tuples.", report_fields);
   report.def("text", "(self) -> str", "Its contents, to read.", [](const Report& self) { return to_string(self); });
   report.def("html", "(self, path: bytes, read_source: Callable[[str], str]) -> None", "Writes its page.",
              [](const Report& self, const nb::bytes& path, nb::handle read) {

@@ -146,7 +146,7 @@ void bind_exported(Scope& m) {
            [](const Exported& e, const std::map<std::string, int64_t>& sizes) { return e.mlir_module(sizes); });
 }
 
-const Registration registration("export", [](Scope& m) {
+const Registration export_names("export", [](Scope& m) {
   bind_exported(m);
   m.def("export",
         "(f: Callable[[list[Array]], list[Array]], arguments: Any, types: list[Any], result: Callable[[], Any], "

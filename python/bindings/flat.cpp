@@ -41,7 +41,7 @@ Arrays vmap(const flat::Function& f, const Arrays& arguments, std::vector<flat::
                      .axis_name = axis_name});
 }
 
-const Registration registration("flat", [](Scope& m) {
+const Registration flat_names("flat", [](Scope& m) {
   const nb::class_<LinearMap> type(m.object(), "LinearMap", "A derivative, as a function.");
   Scope(type).def("__call__", "(self, tangents: list[Any], residuals: Sequence[Array] = ()) -> list[Array]",
                   "None stands for zeros.",

@@ -168,7 +168,7 @@ PyObject* function_repr(PyObject* self) {
 }
 
 // Pickle and copy take a name to mean the object itself.
-PyObject* reduce(PyObject* self, PyObject* /*unused*/) { return PyObject_GetAttrString(self, "__qualname__"); }
+PyObject* reduce_function(PyObject* self, PyObject* /*unused*/) { return PyObject_GetAttrString(self, "__qualname__"); }
 
 PyObject* get_signature(PyObject* self, void* /*unused*/) {
   return guarded(
@@ -212,7 +212,7 @@ void create_function_type(nb::module_& core) {
   static PyGetSetDef properties[] = {{"__signature__", get_signature, nullptr, nullptr, nullptr},
                                      {"_declaration", get_declaration, nullptr, nullptr, nullptr},
                                      {}};
-  static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+  static PyMethodDef methods[] = {{"__reduce__", reduce_function, METH_NOARGS, nullptr}, {}};
   PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                          {Py_tp_descr_get, reinterpret_cast<void*>(bind_to_instance)},
                          {Py_tp_repr, reinterpret_cast<void*>(function_repr)},

@@ -37,7 +37,7 @@ int64_t submit(Engine& engine, nb::handle tokens, int64_t max_tokens, double tem
                                            to_tokens(stop_tokens), frequency_penalty, presence_penalty});
 }
 
-const Registration registration("generate", [](Scope& m) {
+const Registration generate_names("generate", [](Scope& m) {
   const nb::class_<Engine> type(m.object(), "Engine", "What lisse.generate.Engine wraps.");
   m.def("new_engine", "(model: Any, max_requests: int, context: int | None) -> Engine", "An engine with no requests.",
         [](const models::Model& model, int64_t max_requests, std::optional<int64_t> context) {

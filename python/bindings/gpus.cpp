@@ -19,7 +19,7 @@ nb::list list_backends() {
   return all;
 }
 
-nb::tuple describe(int64_t id) {
+nb::tuple describe_gpu(int64_t id) {
   const DeviceInfo info = device_info({id});
   return nb::make_tuple(info.backend.c_str(), info.number, info.kind.c_str(), info.is_cpu, info.memory_bytes);
 }
@@ -30,7 +30,7 @@ nb::tuple stats_of(int64_t id) {
                         counts.bytes_uploaded, counts.bytes_downloaded, counts.bytes_in_use, counts.peak_bytes_in_use);
 }
 
-const Registration registration("gpus", [](Scope& m) {
+const Registration gpus_names("gpus", [](Scope& m) {
   m.def("backends", "() -> list[tuple[str, list[int], str]]", "The name and devices of each, or why it has none.",
         list_backends);
   m.def("default_backend", "() -> str", "Where arrays that have no sharding are.",
@@ -38,7 +38,7 @@ const Registration registration("gpus", [](Scope& m) {
   m.def("local_devices_of", "(backend: str) -> list[int]", "Raises ValueError if there are none.",
         [](const std::string& backend) { return ids_of(local_devices_of(backend)); });
   m.def("describe", "(device: int) -> tuple[str, int, str, bool, int]",
-        "Its back end, its number there, its kind, whether it is a CPU, and its bytes of memory.", describe);
+        "Its back end, its number there, its kind, whether it is a CPU, and its bytes of memory.", describe_gpu);
   m.def("stats", "(device: int) -> tuple[int, ...]", "The fields of lisse.DeviceStats.", stats_of);
 });
 

@@ -20,7 +20,7 @@ PyObject* descriptors[kDTypeCount];
 PyArray_Descr* descriptor(DType dtype) {
   return reinterpret_cast<PyArray_Descr*>(descriptors[static_cast<int>(dtype)]);
 }
-PyArrayObject* as_numpy(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+PyArrayObject* array_object(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
 // Extended precision counts as 64 bits.
 std::optional<DType> from_descriptor(PyArray_Descr* type) {
@@ -46,10 +46,10 @@ nb::object make_view(const ArrayType& type, const void* data, const Ints& stride
 }
 
 void require_fit(nb::handle array, DType source, DType target, bool asked_for) {
-  if (!is_integer(source) || !is_integer(target) || PyArray_SIZE(as_numpy(array)) == 0) return;
+  if (!is_integer(source) || !is_integer(target) || PyArray_SIZE(array_object(array)) == 0) return;
   if (Scalar::lowest(source).fits(target) && Scalar::highest(source).fits(target)) return;
   for (const auto extreme : {PyArray_Min, PyArray_Max}) {
-    const nb::object found = checked(extreme(as_numpy(array), NPY_RAVEL_AXIS, nullptr));
+    const nb::object found = checked(extreme(array_object(array), NPY_RAVEL_AXIS, nullptr));
     const Scalar value = to_scalar(checked(PyNumber_Long(found.ptr())));
     if (value.fits(target)) continue;
     throw OverflowError(
@@ -85,7 +85,7 @@ void import_numpy() {
 bool is_numpy(nb::handle object) { return PyArray_Check(object.ptr()) || PyArray_IsScalar(object.ptr(), Generic); }
 
 std::optional<DType> numpy_dtype(nb::handle data) {
-  if (PyArray_Check(data.ptr())) return from_descriptor(PyArray_DESCR(as_numpy(data)));
+  if (PyArray_Check(data.ptr())) return from_descriptor(PyArray_DESCR(array_object(data)));
   const nb::object type = checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(data.ptr())));
   return from_descriptor(reinterpret_cast<PyArray_Descr*>(type.ptr()));
 }
@@ -99,7 +99,7 @@ Array copy_numpy(nb::handle data, std::optional<DType> dtype) {
   if (loses_kind || target == DType::key) return cast(copy_numpy(data, source), {target});
 
   const nb::object object = plain_array(data);
-  PyArrayObject* array = as_numpy(object);
+  PyArrayObject* array = array_object(object);
   ArrayType type{target, Shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array))};
   Buffer buffer = allocate_for(type);
   const auto bytes = static_cast<size_t>(type.nbytes());
@@ -108,7 +108,7 @@ Array copy_numpy(nb::handle data, std::optional<DType> dtype) {
   } else {
     require_fit(object, *source, target, dtype.has_value());
     const nb::object destination = make_view(type, buffer.data(), {}, NPY_ARRAY_WRITEABLE);
-    if (PyArray_CopyInto(as_numpy(destination), array) < 0) throw nb::python_error();
+    if (PyArray_CopyInto(array_object(destination), array) < 0) throw nb::python_error();
   }
   // A view of other bytes can be true without being 1, which kernels rely on.
   for (size_t i = 0; target == bool_ && i < bytes; ++i) {
@@ -125,7 +125,7 @@ nb::object read_with_numpy(nb::handle object) {
 
 nb::object numpy_view(const ArrayType& type, const void* data, nb::handle owner, const Ints& strides) {
   nb::object view = make_view(type, data, strides, 0);
-  if (PyArray_SetBaseObject(as_numpy(view), owner.inc_ref().ptr()) < 0) throw nb::python_error();
+  if (PyArray_SetBaseObject(array_object(view), owner.inc_ref().ptr()) < 0) throw nb::python_error();
   return view;
 }
 

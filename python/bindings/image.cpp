@@ -41,7 +41,7 @@ const Registration ndimage_registration("ndimage", [](Scope& m) {
         });
 });
 
-const Registration registration("image", [](Scope& m) {
+const Registration image_names("image", [](Scope& m) {
   m.def("resize",
         "(image: ArrayLike, shape: Shape, method: str, antialias: bool = True, precision: Any = None) -> Array",
         "The image with a new size along each axis. antialias widens the kernel where the image shrinks.",

@@ -45,7 +45,7 @@ void bind_tensor_file(Scope& m) {
            });
 }
 
-const Registration registration("io", [](Scope& m) {
+const Registration io_names("io", [](Scope& m) {
   bind_tensor_file(m);
   m.def("tensor_names", "(paths: Sequence[Sequence[str]]) -> list[str]", "The names of the leaves at these paths.",
         io::tensor_names);

@@ -21,7 +21,7 @@ Arrays iterate(nb::handle a, const Arrays& b, const Arrays& x0, const ArrayLike&
   return Method(on_lists(a), b, {x0, tol, atol, maxiter, on_lists(preconditioner)}, {});
 }
 
-const Registration registration("iterative", [](Scope& m) {
+const Registration iterative_names("iterative", [](Scope& m) {
   m.def("custom_linear_solve",
         "(matvec: Any, b: list[Array], solve: Any, solve_transposed: Any, solve_first: Any) -> list[Array]",
         "The solution, and whatever else solve_first returns.",

@@ -137,7 +137,7 @@ class JitCache {
 };
 
 // Static arguments often refer back to the function, as `self` does, so the collector must see them.
-int traverse(PyObject* self, visitproc visit, void* arg) {
+int traverse_jitted(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   int result = 0;
   if (!nb::inst_ready(self)) return result;
@@ -169,9 +169,9 @@ nb::object make_cache(const std::string& name, nb::handle name_of_path, Ints sta
   return self;
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration jit_names("", [](Scope& m) {
   static PyType_Slot slots[] = {
-      {Py_tp_traverse, reinterpret_cast<void*>(traverse)}, {Py_tp_clear, reinterpret_cast<void*>(clear)}, {}};
+      {Py_tp_traverse, reinterpret_cast<void*>(traverse_jitted)}, {Py_tp_clear, reinterpret_cast<void*>(clear)}, {}};
   const nb::class_<JitCache> type(m.object(), "JitCache", "The traces and compiled code of one jitted function.",
                                   nb::type_slots(slots));
   m.def("make_jit_cache",

@@ -17,7 +17,7 @@ void log_in_python(const std::string& message) {
   nb::module_::import_("logging").attr("getLogger")("lisse").attr("warning")("%s", to_python(message));
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration jit_settings_names("", [](Scope& m) {
   config::set_cache_miss_log(log_in_python);
   Scope scope(nb::class_<JitScope>(m.object(), "JitScope", "A setting that lasts until it is closed."));
   scope.def("close", "(self) -> None", "Ends it.", [](JitScope& self) { self.held = nullptr; });

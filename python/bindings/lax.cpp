@@ -120,7 +120,7 @@ void bind_elementwise(Scope& m) {
         lax::bitcast_convert_type);
 }
 
-void bind_creation(Scope& m) {
+void bind_lax_creation(Scope& m) {
   m.def("full", "(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None = None) -> Array",
         "An array with fill_value everywhere.",
         [](const Shape& shape, const ArrayLike& value, std::optional<DType> dtype) {
@@ -223,7 +223,7 @@ Array dot_general(const ArrayLike& lhs, const ArrayLike& rhs, const std::pair<Ax
   return cast(lax::dot_general(cast(lhs, wide), cast(rhs, wide), dimensions), {*result});
 }
 
-void bind_reductions(Scope& m) {
+void bind_lax_reductions(Scope& m) {
   constexpr const char* kReduction = "(operand: ArrayLike, axes: Sequence[int]) -> Array";
   m.def("reduce_sum", kReduction, "The sum over some axes.", lax::reduce_sum);
   m.def("reduce_prod", kReduction, "The product over some axes.", lax::reduce_prod);
@@ -268,11 +268,11 @@ void bind_reductions(Scope& m) {
         dot_general);
 }
 
-const Registration registration("lax", [](Scope& m) {
+const Registration lax_names("lax", [](Scope& m) {
   bind_elementwise(m);
-  bind_creation(m);
+  bind_lax_creation(m);
   bind_movement(m);
-  bind_reductions(m);
+  bind_lax_reductions(m);
 });
 
 }  // namespace

@@ -10,12 +10,12 @@ namespace {
 
 using nn::Padding;
 using nn::Sizes;
-using Size = std::optional<int64_t>;
+using OptionalSize = std::optional<int64_t>;
 using MaybeArray = Field<Array>;
 
 constexpr const char* kNew = "The fields of a new layer.";
 constexpr const char* kApplies = "Applies a layer.";
-constexpr const char* kUnary = "(layer: Any, x: ArrayLike) -> Array";
+constexpr const char* kLayerCall = "(layer: Any, x: ArrayLike) -> Array";
 
 template <class Layer>
 Array apply(const Fields<Layer>& fields, const ArrayLike& x) {
@@ -44,7 +44,7 @@ void bind_dense(Scope& m) {
         kNew, [](Field<int64_t> in, Field<int64_t> out, bool use_bias, OptionalDType dtype, const Key& key) {
           return fields(nn::Linear(in, out, key, {use_bias, dtype}));
         });
-  m.def("linear", kUnary, kApplies, apply<nn::Linear>);
+  m.def("linear", kLayerCall, kApplies, apply<nn::Linear>);
   m.def("new_lora", "(layer: Any, rank: int, alpha: float | None, key: ArrayLike) -> Any", "A LoRA for a Linear.",
         [](const Fields<nn::Linear>& in, int64_t rank, std::optional<double> alpha, const Key& key) {
           return written(detail::with_lora(in.layer, rank, alpha, key).lora);
@@ -60,10 +60,10 @@ void bind_dense(Scope& m) {
         });
   m.def("embedding_of", "(weight: ArrayLike) -> dict[str, Any]", kNew,
         [](const Array& weight) { return fields(nn::Embedding(weight)); });
-  m.def("embedding", kUnary, kApplies, apply<nn::Embedding>);
+  m.def("embedding", kLayerCall, kApplies, apply<nn::Embedding>);
   m.def("dropout", "(x: ArrayLike, p: ArrayLike, key: ArrayLike | None) -> Array", kApplies,
         [](const ArrayLike& x, const ArrayLike& p, const MaybeArray& key) { return nn::dropout(x, p, key.value); });
-  m.def("prelu", kUnary, kApplies, apply<nn::PReLU>);
+  m.def("prelu", kLayerCall, kApplies, apply<nn::PReLU>);
   m.def(
       "new_mlp",
       "(in_size: int | str, out_size: int | str, width_size: int, depth: int, use_bias: bool, use_final_bias: bool, "
@@ -76,7 +76,7 @@ void bind_dense(Scope& m) {
       });
 }
 
-void bind_sequences(Scope& m) {
+void bind_sequence_layers(Scope& m) {
   constexpr const char* kCell =
       "(input_size: int, hidden_size: int, use_bias: bool, dtype: DTypeLike | None, key: ArrayLike) -> dict[str, Any]";
   m.def("new_gru", kCell, kNew, new_cell<nn::GRUCell>);
@@ -91,8 +91,8 @@ void bind_sequences(Scope& m) {
         "(num_heads: int, query_size: int, sizes: Sequence[int | None], biases: Sequence[bool], dropout_p: float, "
         "inference: bool, dtype: DTypeLike | None, key: ArrayLike) -> dict[str, Any]",
         kNew,
-        [](int64_t heads, int64_t query_size, const std::vector<Size>& sizes, const std::vector<bool>& biases, double p,
-           bool inference, OptionalDType dtype, const Key& key) {
+        [](int64_t heads, int64_t query_size, const std::vector<OptionalSize>& sizes, const std::vector<bool>& biases,
+           double p, bool inference, OptionalDType dtype, const Key& key) {
           const nn::MultiheadOptions options{sizes.at(0),  sizes.at(1),  sizes.at(2),  sizes.at(3),  sizes.at(4),
                                              biases.at(0), biases.at(1), biases.at(2), biases.at(3), p,
                                              inference,    dtype,        sizes.at(5)};
@@ -142,8 +142,8 @@ void bind_spatial(Scope& m) {
           return fields_of(nn::ConvTranspose(axes, in, out, kernel, key,
                                              {stride, padding, *extra, dilation, groups, use_bias, mode, dtype}));
         });
-  m.def("conv", kUnary, kApplies, apply<nn::Conv>);
-  m.def("conv_transpose", kUnary, kApplies, apply<nn::ConvTranspose>);
+  m.def("conv", kLayerCall, kApplies, apply<nn::Conv>);
+  m.def("conv_transpose", kLayerCall, kApplies, apply<nn::ConvTranspose>);
   m.def("new_pool",
         "(num_spatial_dims: int, kernel_size: Any, stride: Any, padding: Any, use_ceil: bool) -> dict[str, Any]", kNew,
         [](int64_t axes, const Sizes& kernel, const Sizes& stride, const Padding& padding, bool use_ceil) {
@@ -171,13 +171,13 @@ void bind_norms(Scope& m) {
   constexpr const char* kNorm =
       "(shape: Any, eps: float, use_weight: bool, use_bias: bool, dtype: DTypeLike | None) -> dict[str, Any]";
   m.def("new_layer_norm", kNorm, kNew, new_norm<nn::LayerNorm>);
-  m.def("layer_norm", kUnary, kApplies, apply<nn::LayerNorm>);
+  m.def("layer_norm", kLayerCall, kApplies, apply<nn::LayerNorm>);
   m.def("new_rms_norm", kNorm, kNew, new_norm<nn::RMSNorm>);
-  m.def("rms_norm", kUnary, kApplies, apply<nn::RMSNorm>);
+  m.def("rms_norm", kLayerCall, kApplies, apply<nn::RMSNorm>);
   m.def("new_group_norm",
         "(groups: int, channels: int | None, eps: float, channelwise_affine: bool, dtype: DTypeLike | None) -> "
         "dict[str, Any]",
-        kNew, [](int64_t groups, Size channels, double eps, bool affine, OptionalDType dtype) {
+        kNew, [](int64_t groups, OptionalSize channels, double eps, bool affine, OptionalDType dtype) {
           return fields(nn::GroupNorm(groups, channels, {eps, affine, dtype}));
         });
   m.def("group_norm", "(layer: Any, x: ArrayLike, batch_ndim: int) -> Array", kApplies,
@@ -231,9 +231,9 @@ void bind_models(Scope& m) {
         [](const Scale& in, const ArrayLike& is_finite) { return fields(in.layer.adjust(is_finite)); });
 }
 
-const Registration registration("layers", [](Scope& m) {
+const Registration layers_names("layers", [](Scope& m) {
   bind_dense(m);
-  bind_sequences(m);
+  bind_sequence_layers(m);
   bind_spatial(m);
   bind_norms(m);
   bind_models(m);

@@ -156,7 +156,7 @@ nb::object fit_polynomial(Matrix x, Matrix y, int64_t degree, ArrayOrNone rcond,
   return fit.covariance.is_null() ? wrap(fit.coefficients) : present({fit.coefficients, fit.covariance});
 }
 
-void bind_polynomials(Scope& m) {
+void bind_polynomial_fits(Scope& m) {
   m.def("roots", "(p: ArrayLike, *, strip_zeros: bool = True) -> Array",
         "The complex roots of a polynomial. Without strip_zeros, as under jit, each leading zero gives a NaN.", roots);
   m.def(
@@ -358,7 +358,7 @@ const Registration numpy_linalg("linalg", [](Scope& m) {
   bind_factorisations(m);
   bind_solves(m);
 });
-const Registration polynomials("numpy", bind_polynomials);
+const Registration polynomials("numpy", bind_polynomial_fits);
 const Registration lax_linalg("lax_linalg", bind_lax);
 const Registration scipy_linalg("scipy_linalg", [](Scope& m) {
   bind_scipy_solves(m);

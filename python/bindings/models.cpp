@@ -69,8 +69,8 @@ nb::object given(const T& value) {
 // ---- From Python
 
 // Where an object lies in the model, for messages.
-struct Place {
-  const Place* parent = nullptr;
+struct ModelPlace {
+  const ModelPlace* parent = nullptr;
   nb::handle field{};
   size_t index = 0;
 
@@ -94,10 +94,10 @@ bool is_a(nb::handle object, nb::handle type, bool is_layer) {
 }
 
 template <class T>
-void take(nb::handle object, T& value, const Place& place);
+void take(nb::handle object, T& value, const ModelPlace& place);
 
 template <class... Families>
-void take(nb::handle object, std::variant<Families...>& base, const Place& place) {
+void take(nb::handle object, std::variant<Families...>& base, const ModelPlace& place) {
   const auto take_as = [&]<class Family>() {
     if (!is_a(object, class_of<Family>(), false)) return false;
     take(object, base.template emplace<Family>(), place);
@@ -107,7 +107,7 @@ void take(nb::handle object, std::variant<Families...>& base, const Place& place
 }
 
 template <class T>
-void take(nb::handle object, T& value, const Place& place) {
+void take(nb::handle object, T& value, const ModelPlace& place) {
   if constexpr (detail::HasFields<T> || std::is_same_v<T, Config>) {
     constexpr bool kIsLayer = !Parts::kHas<T> && !std::is_same_v<T, Model> && !std::is_same_v<T, Config>;
     if (!is_a(object, class_of<T>(), kIsLayer)) place.refuse(object, detail::type_name(typeid(T)));
@@ -121,7 +121,7 @@ void take(nb::handle object, T& value, const Place& place) {
     }
   } else if constexpr (requires { value.emplace_back(); }) {
     for (const nb::handle item : to_tuple(object)) {
-      const Place inner{&place, {}, value.size()};
+      const ModelPlace inner{&place, {}, value.size()};
       take(item, value.emplace_back(), inner);
     }
   } else if constexpr (requires { value.has_value(); }) {
@@ -159,7 +159,7 @@ void bind_config(Scope& m) {
   });
 }
 
-const Registration registration("models", [](Scope& m) {
+const Registration models_names("models", [](Scope& m) {
   bind_config(m);
   m.def("part_fields", "() -> dict[str, tuple[str, ...]]", "The names of each part's fields.", Parts::fields);
   m.def("from_pretrained",

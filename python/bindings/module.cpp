@@ -32,7 +32,7 @@ nb::dict read_stats() {
   throw InternalError(summary);
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration module_names("", [](Scope& m) {
   using config::IndexMode;
   m.object().attr("version") = LISSE_VERSION;
   m.def("fail", "(kind: str, summary: str, hint: str = '') -> NoReturn",

@@ -18,7 +18,7 @@ nb::list gather_bytes(const std::string& what, nb::handle own) {
   return all;
 }
 
-const Registration registration("multihost", [](Scope& m) {
+const Registration multihost_names("multihost", [](Scope& m) {
   m.def("process_index", "() -> int", "Of this process.", [] { return process_index(); });
   m.def("process_count", "() -> int", "In the job.", process_count);
   m.def("process_of", "(device: int) -> int", "The process that holds a device.",

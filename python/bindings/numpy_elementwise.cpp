@@ -202,7 +202,7 @@ void bind_operators(const Scope& m) {
   array.def_property("imag", "(self) -> Array", "The imaginary part.", imag);
 }
 
-const Registration registration("numpy", [](Scope& m) {
+const Registration numpy_elementwise_names("numpy", [](Scope& m) {
   for (const auto& row : kUnary) m.def(row.name, "(x: ArrayLike) -> Array", row.doc, row.function);
   for (const auto& row : kBinary) m.def(row.name, "(x1: ArrayLike, x2: ArrayLike) -> Array", row.doc, row.function);
   bind_others(m);

@@ -192,7 +192,7 @@ void bind_making(Scope& m) {
 }
 
 const Registration at_registration("", bind_at);
-const Registration registration("numpy", [](Scope& m) {
+const Registration numpy_indexing_names("numpy", [](Scope& m) {
   bind_taking(m);
   bind_making(m);
 });

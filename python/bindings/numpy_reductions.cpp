@@ -283,7 +283,7 @@ void bind_products(Scope& m) {
   Scope::array().def_operator("matmul", [](const ArrayLike& a, const ArrayLike& b) { return matmul(a, b); });
 }
 
-const Registration registration("numpy", [](Scope& m) {
+const Registration numpy_reductions_names("numpy", [](Scope& m) {
   bind_reductions(m);
   bind_statistics(m);
   bind_products(m);

@@ -322,7 +322,7 @@ void bind_joining(Scope& m) {
   define_methods(m, {"repeat"});
 }
 
-const Registration registration("numpy", [](Scope& m) {
+const Registration numpy_shapes_names("numpy", [](Scope& m) {
   bind_creation(m);
   bind_ranges(m);
   bind_rearranging(m);

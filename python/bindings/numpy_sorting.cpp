@@ -5,7 +5,7 @@
 namespace lisse::python {
 namespace {
 
-using Size = std::optional<int64_t>;
+using OptionalSize = std::optional<int64_t>;
 
 void bind_sorting(Scope& m) {
   m.def("sort",
@@ -44,17 +44,17 @@ void bind_sorting(Scope& m) {
 }
 
 template <auto Find>
-Array found(const ArrayLike& x, Size size, const ArrayOrNone& fill_value) {
+Array found(const ArrayLike& x, OptionalSize size, const ArrayOrNone& fill_value) {
   return Find(x, {size, fill_value});
 }
 
 template <auto Combine>
-Array set_of(const ArrayLike& a, const ArrayLike& b, Ignored, Size size, const ArrayOrNone& fill_value) {
+Array set_of(const ArrayLike& a, const ArrayLike& b, Ignored, OptionalSize size, const ArrayOrNone& fill_value) {
   return Combine(a, b, {size, fill_value});
 }
 
 nb::object unique_with(const ArrayLike& x, bool index, bool inverse, bool counts, OptionalAxis axis, bool equal_nan,
-                       Size size, const ArrayOrNone& fill_value, Ignored) {
+                       OptionalSize size, const ArrayOrNone& fill_value, Ignored) {
   const UniqueOptions options{axis, equal_nan, {size, fill_value}};
   if (!index && !inverse && !counts) return wrap(unique(x, options));
   const UniqueAll all = unique_all(x, options);
@@ -68,7 +68,7 @@ nb::object unique_with(const ArrayLike& x, bool index, bool inverse, bool counts
 void bind_sets(Scope& m) {
   m.def("nonzero", "(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> tuple[Array, ...]",
         "The index of the elements that aren't 0. A traced array needs a `size`, to cut or pad the result to.",
-        [](const ArrayLike& x, Size size, const ArrayOrNone& fill_value) {
+        [](const ArrayLike& x, OptionalSize size, const ArrayOrNone& fill_value) {
           return to_tuple(nonzero(x, {size, fill_value}));
         });
   constexpr const char* kFind = "(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> Array";
@@ -78,19 +78,18 @@ void bind_sets(Scope& m) {
         "(condition: ArrayLike, a: ArrayLike, axis: int | None = None, *, size: int | None = None, fill_value: "
         "ArrayLike = 0) -> Array",
         "The slices whose condition holds.",
-        [](const ArrayLike& condition, const ArrayLike& x, OptionalAxis axis, Size size, const ArrayLike& fill_value) {
-          return compress(condition, x, axis, {size, fill_value});
-        });
+        [](const ArrayLike& condition, const ArrayLike& x, OptionalAxis axis, OptionalSize size,
+           const ArrayLike& fill_value) { return compress(condition, x, axis, {size, fill_value}); });
   Scope::array().def("compress",
                      "(self, condition: ArrayLike, axis: int | None = None, *, size: int | None = None, fill_value: "
                      "ArrayLike = 0) -> Array",
                      "The slices whose condition holds.",
-                     [](const ArrayLike& x, const ArrayLike& condition, OptionalAxis axis, Size size,
+                     [](const ArrayLike& x, const ArrayLike& condition, OptionalAxis axis, OptionalSize size,
                         const ArrayLike& fill_value) { return compress(condition, x, axis, {size, fill_value}); });
   m.def("extract",
         "(condition: ArrayLike, arr: ArrayLike, *, size: int | None = None, fill_value: ArrayLike = 0) -> Array",
         "The elements whose condition holds.",
-        [](const ArrayLike& condition, const ArrayLike& x, Size size, const ArrayLike& fill_value) {
+        [](const ArrayLike& condition, const ArrayLike& x, OptionalSize size, const ArrayLike& fill_value) {
           return extract(condition, x, {size, fill_value});
         });
   m.def("trim_zeros", "(filt: ArrayLike, trim: str = 'fb', axis: Axis = None) -> Array",
@@ -114,7 +113,7 @@ void bind_sets(Scope& m) {
   m.def("union1d",
         "(ar1: ArrayLike, ar2: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None) -> Array",
         "The distinct elements that are in either array.",
-        [](const ArrayLike& a, const ArrayLike& b, Size size, const ArrayOrNone& fill_value) {
+        [](const ArrayLike& a, const ArrayLike& b, OptionalSize size, const ArrayOrNone& fill_value) {
           return union1d(a, b, {size, fill_value});
         });
   constexpr const char* kSets =
@@ -126,7 +125,8 @@ void bind_sets(Scope& m) {
         "(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False, *, "
         "size: int | None = None, fill_value: ArrayLike | None = None) -> Any",
         "The distinct elements that are in both arrays; perhaps with where each first occurs in them.",
-        [](const ArrayLike& a, const ArrayLike& b, Ignored, bool indices, Size size, const ArrayOrNone& fill_value) {
+        [](const ArrayLike& a, const ArrayLike& b, Ignored, bool indices, OptionalSize size,
+           const ArrayOrNone& fill_value) {
           const Array common = intersect1d(a, b, {size, fill_value});
           return indices ? to_tuple({common, first_positions(a, common), first_positions(b, common)}) : wrap(common);
         });
@@ -210,7 +210,7 @@ void bind_polynomials(Scope& m) {
         "A column for each power of x.", vander);
 }
 
-const Registration registration("numpy", [](Scope& m) {
+const Registration numpy_sorting_names("numpy", [](Scope& m) {
   bind_sorting(m);
   bind_sets(m);
   bind_sequences(m);

@@ -25,7 +25,7 @@ std::pair<Function, onnx::Parameters> parts_of(onnx::Model model) {
   return {std::move(model.function), std::move(model.parameters)};
 }
 
-const Registration registration("onnx", [](Scope& m) {
+const Registration onnx_names("onnx", [](Scope& m) {
   const nb::class_<Function> type(m.object(), "Program", "What lisse.onnx.Function wraps.");
   m.def("load", "(path: str | bytes | os.PathLike[str]) -> tuple[Program, dict[str, Array]]", "Reads a file.",
         [](nb::handle path) { return parts_of(onnx::load(to_path(path))); });

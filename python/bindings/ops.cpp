@@ -13,7 +13,7 @@ Array over_segments(const ArrayLike& data, const ArrayLike& ids, std::optional<S
   return Reduce(data, ids, count, mode);
 }
 
-const Registration registration("ops", [](Scope& m) {
+const Registration ops_names("ops", [](Scope& m) {
   constexpr const char* kSignature =
       "(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None, indices_are_sorted: bool = False, "
       "unique_indices: bool = False, bucket_size: int | None = None, mode: str | None = None) -> Array";

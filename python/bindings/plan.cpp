@@ -28,7 +28,7 @@ Plan plan(const flat::Function& step, const std::vector<ArrayType>& types, const
                     leaves);
 }
 
-nb::object fields_of(const Plan& self) {
+nb::object plan_fields(const Plan& self) {
   nb::list collectives, candidates;
   for (const Report::Collective& c : self.collectives)
     collectives.append(tuple_of(c.where, c.kind, c.axes, c.bytes, c.runs, c.is_fallback));
@@ -37,10 +37,10 @@ nb::object fields_of(const Plan& self) {
                   tuple_of(self.strategy, self.memory_bytes, self.argument_bytes, self.seconds, self.waiting_seconds));
 }
 
-const Registration registration("sharding", [](Scope& m) {
+const Registration plan_names("sharding", [](Scope& m) {
   const nb::class_<Plan> type(m.object(), "Plan", "A layout for a step, and what it costs.");
   Scope chosen(type);
-  chosen.def("fields", "(self) -> tuple[Any, ...]", "Its contents, as tuples.", fields_of);
+  chosen.def("fields", "(self) -> tuple[Any, ...]", "Its contents, as tuples.", plan_fields);
   chosen.def("text", "(self) -> str", "Its contents, to read.", [](const Plan& self) { return to_string(self); });
   chosen.def("place_arguments", "(self, arrays: list[Array]) -> list[Array]", "Each with its sharding.",
              [](const Plan& self, const Arrays& x) { return detail::placed(x, self.in_shardings, "arguments"); });

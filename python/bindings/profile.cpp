@@ -19,7 +19,7 @@ nb::list kernels_of(const Profile& profile) {
   return rows;
 }
 
-const Registration registration("debug", [](Scope& m) {
+const Registration profile_names("debug", [](Scope& m) {
   Scope profile(nb::class_<Profile>(m.object(), "Profile", "The times of the kernels that ran."));
   profile.def("kernels", "(self) -> list[tuple[Any, ...]]", "The fields of each KernelTime.", kernels_of);
   profile.def("seconds", "(self) -> float", "From the start to the stop.",

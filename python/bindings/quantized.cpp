@@ -8,7 +8,7 @@ namespace {
 
 using Weight = Fields<nn::QuantizedWeight>;
 
-const Registration registration("layers", [](Scope& m) {
+const Registration quantized_names("layers", [](Scope& m) {
   m.def(
       "new_quantized", "(weight: ArrayLike, to: str) -> dict[str, Any]", "The fields of a QuantizedWeight.",
       [](const ArrayLike& weight, const std::string& to) { return Weight{{weight, detail::quantization_named(to)}}; });

@@ -156,7 +156,7 @@ void bind_continuous(Scope& m) {
       random::double_sided_maxwell);
 }
 
-const Registration registration("random", [](Scope& m) {
+const Registration random_names("random", [](Scope& m) {
   bind_keys(m);
   bind_discrete(m);
   bind_by_rejection(m);

@@ -101,7 +101,7 @@ void bind_density(Scope& m, const char* signature) {
 }
 
 template <const auto& Distribution>
-void bind_continuous(Scope& m, const char* of_x, const char* of_probability) {
+void bind_continuous_distribution(Scope& m, const char* of_x, const char* of_probability) {
   bind_density<Distribution>(m, of_x);
   m.def("cdf", of_x, "The probability up to x.", LISSE_METHOD(cdf));
   m.def("logcdf", of_x, "The logarithm of cdf.", LISSE_METHOD(logcdf));
@@ -120,7 +120,7 @@ void bind_mass(Scope& m, const char* signature) {
 }
 
 template <const auto& Distribution>
-void bind_discrete(Scope& m, const char* signature) {
+void bind_discrete_distribution(Scope& m, const char* signature) {
   bind_mass<Distribution>(m, signature);
   m.def("cdf", signature, "The probability up to and including k.", LISSE_METHOD(cdf));
   m.def("sf", signature, "The probability above k.", LISSE_METHOD(sf));
@@ -129,13 +129,13 @@ void bind_discrete(Scope& m, const char* signature) {
 // Each distribution is a module, since `import lisse.scipy.stats.norm` must work.
 #define LISSE_LOCATED(first, parameters) \
   "(" first ": ArrayLike, " parameters "loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array"
-#define LISSE_CONTINUOUS(name, parameters)                                                           \
-  Registration("stats_" #name, [](Scope& m) {                                                        \
-    bind_continuous<stats::name>(m, LISSE_LOCATED("x", parameters), LISSE_LOCATED("q", parameters)); \
+#define LISSE_CONTINUOUS(name, parameters)                                                                        \
+  Registration("stats_" #name, [](Scope& m) {                                                                     \
+    bind_continuous_distribution<stats::name>(m, LISSE_LOCATED("x", parameters), LISSE_LOCATED("q", parameters)); \
   })
-#define LISSE_DISCRETE(name, parameters)                                                        \
-  Registration("stats_" #name, [](Scope& m) {                                                   \
-    bind_discrete<stats::name>(m, "(k: ArrayLike, " parameters "loc: ArrayLike = 0) -> Array"); \
+#define LISSE_DISCRETE(name, parameters)                                                                     \
+  Registration("stats_" #name, [](Scope& m) {                                                                \
+    bind_discrete_distribution<stats::name>(m, "(k: ArrayLike, " parameters "loc: ArrayLike = 0) -> Array"); \
   })
 
 const Registration registrations[] = {

@@ -128,7 +128,7 @@ void define_shardings(Scope& m) {
             });
 }
 
-const Registration registration("sharding", [](Scope& m) {
+const Registration sharding_names("sharding", [](Scope& m) {
   define_meshes(m);
   define_shardings(m);
   m.def("shard_map",

@@ -59,7 +59,7 @@ bool decided(Dim greater, Dim lesser, int64_t margin, const std::string& questio
 }
 
 template <int Operation>
-nb::object compare(nb::handle self, nb::handle other) {
+nb::object compare_sizes(nb::handle self, nb::handle other) {
   constexpr bool kIsEquality = Operation == Py_EQ || Operation == Py_NE;
   if (!is_size(other)) {
     if (kIsEquality || !is_array_like(other)) return nb::borrow(Py_NotImplemented);
@@ -72,7 +72,7 @@ nb::object compare(nb::handle self, nb::handle other) {
   return nb::bool_(decided(is_less ? b : a, is_less ? a : b, is_strict ? 1 : 0, question));
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration sizes_names("", [](Scope& m) {
   const nb::class_<Dim> size_class(m.object(), "SymbolicSize", "A size with names in it, from export.symbolic_shape.");
   symbolic_type = reinterpret_cast<PyTypeObject*>(size_class.ptr());
   size_class.attr("__array_ufunc__") = nb::none();  // NumPy then leaves its operators to ours
@@ -87,12 +87,12 @@ const Registration registration("", [](Scope& m) {
   type.def("__pow__", kBinary, "", power);
   type.def("__rpow__", kBinary, "", [](nb::handle b, nb::handle a) { return combine<nullptr, power_of_values>(a, b); });
   type.def("__divmod__", kBinary, "", [](Size a, Size b) { return std::pair(floor_div(a, b), floor_mod(a, b)); });
-  type.def("__eq__", kBinary, "Whether the two are the same formula.", compare<Py_EQ>);
-  type.def("__ne__", kBinary, "", compare<Py_NE>);
-  type.def("__lt__", kBinary, "", compare<Py_LT>);
-  type.def("__le__", kBinary, "", compare<Py_LE>);
-  type.def("__gt__", kBinary, "", compare<Py_GT>);
-  type.def("__ge__", kBinary, "", compare<Py_GE>);
+  type.def("__eq__", kBinary, "Whether the two are the same formula.", compare_sizes<Py_EQ>);
+  type.def("__ne__", kBinary, "", compare_sizes<Py_NE>);
+  type.def("__lt__", kBinary, "", compare_sizes<Py_LT>);
+  type.def("__le__", kBinary, "", compare_sizes<Py_LE>);
+  type.def("__gt__", kBinary, "", compare_sizes<Py_GT>);
+  type.def("__ge__", kBinary, "", compare_sizes<Py_GE>);
   type.def("__neg__", "(self) -> Any", "", [](Size size) { return 0 - size; });
   type.def("__pos__", "(self) -> Any", "", [](nb::handle size) { return size; });
   type.def("__bool__", "(self) -> bool", "", [](Size size) {

@@ -103,7 +103,7 @@ nb::object call_as_guest(const std::string& library, int64_t threads, nb::handle
   return checked(PyObject_CallObject(function.ptr(), args.ptr()));
 }
 
-const Registration registration("torch", [](Scope& m) {
+const Registration torch_names("torch", [](Scope& m) {
   m.def("borrow", "(capsule: Any) -> tuple[Array, tuple[int, ...]] | None",
         "A DLPack tensor's own memory as an array, whose axes are the tensor's in the order given beside it. None "
         "unless the tensor is dense and aligned. Drop the array before the tensor can change.",

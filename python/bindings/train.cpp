@@ -155,7 +155,7 @@ void bind_strategy(Scope& m) {
         });
 }
 
-const Registration registration("train", [](Scope& m) {
+const Registration train_names("train", [](Scope& m) {
   bind_loader(m);
   bind_strategy(m);
   m.def("first_state", "(state: tuple[Any, ...], compute_dtype: DType | None) -> tuple[Any, ...]",

@@ -93,7 +93,7 @@ bool stays_static(nb::handle leaf, const Walk& walk, bool must_hash) {
   return true;
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration tree_names("", [](Scope& m) {
   m.def("trace_only_arrays_in", "(cls: type) -> None", "Transforms leave all else inside its instances static.",
         [](nb::handle type) {
           if (PyType_Check(type.ptr()) == 0) throw WrongType("a class", type);

@@ -63,9 +63,9 @@ NodeKind::Pointer make_kind(nb::handle type, nb::handle data, size_t children) {
 }
 
 // Raised whenever the arguments of _restore_tree change meaning. Every earlier version must still load.
-constexpr int64_t kPickleVersion = 1;
+constexpr int64_t kTreePickleVersion = 1;
 
-nb::object reduce(const TreeDef& tree) {
+nb::object reduce_tree(const TreeDef& tree) {
   nb::list nodes;
   for (const TreeDef::Node& node : tree.nodes()) {
     if (node.kind == nullptr) {
@@ -76,11 +76,11 @@ nb::object reduce(const TreeDef& tree) {
     nodes.append(nb::make_tuple(kind.type(), kind.data(), node.children));
   }
   return nb::make_tuple(nb::module_::import_("lisse._core").attr("_restore_tree"),
-                        nb::make_tuple(kPickleVersion, nodes));
+                        nb::make_tuple(kTreePickleVersion, nodes));
 }
 
 TreeDef restore_tree(int64_t version, const nb::list& nodes) {
-  if (version != kPickleVersion) {
+  if (version != kTreePickleVersion) {
     throw FileError(fmt::format("a pickled PyTreeDef has version {}, which this Lisse can't read", version));
   }
   TreeDef tree;
@@ -130,7 +130,7 @@ void bind_tree_def(Scope& m) {
   });
   def.def("__hash__", "(self) -> int", "", [](const TreeDef& tree) { return static_cast<int64_t>(tree.hash()); });
   def.def("__repr__", "(self) -> str", "", [](const TreeDef& tree) { return "PyTreeDef(" + to_string(tree) + ")"; });
-  def.def("__reduce__", "(self) -> tuple[Any, ...]", "", reduce);
+  def.def("__reduce__", "(self) -> tuple[Any, ...]", "", reduce_tree);
   m.def("_restore_tree", "(version: int, nodes: list[Any]) -> PyTreeDef",
         "Rebuilds a pickled PyTreeDef. Stored files refer to this name.", restore_tree);
 }
@@ -192,7 +192,7 @@ void bind_functions(Scope& m) {
         });
 }
 
-const Registration registration("", [](Scope& m) {
+const Registration tree_util_names("", [](Scope& m) {
   bind_tree_def(m);
   bind_functions(m);
 });

@@ -61,7 +61,7 @@ class Assert final : public Primitive {
   int64_t batch_axes_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kAssertionsPrimitives({
     {"assert", [](const Attributes& a) { return make_op<Assert>(a.text("message"), a.integer("batch_axes")); },
      PrimitiveEntry::kSomeOperands, R"(assert{message="{} is too large", batch_axes=0} bool[0] i32[0])"},
 });

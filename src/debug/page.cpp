@@ -21,7 +21,7 @@ namespace {
 
 constexpr int64_t kLargestSource = 16 << 20;
 constexpr int kContextLines = 6;
-constexpr size_t kMostBuffersShown = 50;
+constexpr size_t kMostBuffersOnPage = 50;
 
 std::string read_from_disk(const std::string& path) {
   struct stat status{};
@@ -168,7 +168,7 @@ class Page {
 
   std::string buffers() {
     std::string rows;
-    for (const Report::Buffer& b : Span(report_.buffers).first(std::min(report_.buffers.size(), kMostBuffersShown))) {
+    for (const Report::Buffer& b : Span(report_.buffers).first(std::min(report_.buffers.size(), kMostBuffersOnPage))) {
       rows += fmt::format("<tr{}><td class=number>{}<td>{}<td>{}\n", link({b.where}), size_text(b.bytes),
                           html_text(b.array), html_text(lines_text({b.where})));
     }

@@ -19,32 +19,35 @@ struct Header {
 };
 static_assert(sizeof(Header) == kHeaderBytes && std::endian::native == std::endian::little);
 
-[[noreturn]] void refuse(const std::string& source, std::string_view fault, const std::string& hint = "") {
+[[noreturn]] void refuse_file(const std::string& source, std::string_view fault, const std::string& hint = "") {
   throw FileError(fmt::format("cannot read {} as an exported function: {}", source, fault), {.hint = hint});
 }
 
 // `start` is the beginning of `total` bytes.
 Header read_header(std::string_view start, uint64_t total, const std::string& source) {
-  if (!start.starts_with(kMagic)) refuse(source, "it doesn't begin like one");
-  if (start.size() < kHeaderBytes) refuse(source, "it is cut short");
+  if (!start.starts_with(kMagic)) refuse_file(source, "it doesn't begin like one");
+  if (start.size() < kHeaderBytes) refuse_file(source, "it is cut short");
   Header header{};
   std::memcpy(&header, start.data(), kHeaderBytes);
   if (header.version != kFormatVersion) {
-    refuse(source, fmt::format("its version is {}, and this Lisse reads version {}", header.version, kFormatVersion),
-           "upgrade Lisse");
+    refuse_file(source,
+                fmt::format("its version is {}, and this Lisse reads version {}", header.version, kFormatVersion),
+                "upgrade Lisse");
   }
   if (header.length != total - kHeaderBytes)
-    refuse(source, fmt::format("{} bytes should follow its header, but {} do", header.length, total - kHeaderBytes));
+    refuse_file(source,
+                fmt::format("{} bytes should follow its header, but {} do", header.length, total - kHeaderBytes));
   return header;
 }
 
 Exported read_checked(const Header& header, std::string_view body, const std::string& source) {
-  if (XXH3_64bits(body.data(), body.size()) != header.checksum) refuse(source, "it is damaged: its checksum is wrong");
+  if (XXH3_64bits(body.data(), body.size()) != header.checksum)
+    refuse_file(source, "it is damaged: its checksum is wrong");
   try {
     return Exported(std::make_shared<const Exported::State>(read_body(body)));
   } catch (const Error& error) {
     const std::string_view fault = error.what();
-    refuse(source, fault.substr(0, fault.find('\n')));
+    refuse_file(source, fault.substr(0, fault.find('\n')));
   }
 }
 

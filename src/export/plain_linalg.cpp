@@ -14,7 +14,7 @@
 namespace lisse::exporting {
 namespace {
 
-using Step = std::function<Arrays(const Array& i, const Arrays& state)>;
+using Iteration = std::function<Arrays(const Array& i, const Arrays& state)>;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
@@ -24,7 +24,7 @@ Array along(const Array& x, int64_t axis, const Array& places) {
   return take(x, places, axis, {.mode = OutOfBounds::kPromiseInBounds, .wrap_negative_indices = false});
 }
 
-Arrays repeat(Dim count, const Arrays& start, const Step& step, bool reverse = false) {
+Arrays repeat(Dim count, const Arrays& start, const Iteration& step, bool reverse = false) {
   if (count == 0) return start;
   const auto body = [&](const Arrays& in) { return step(in.back(), {in.begin(), in.end() - 1}); };
   return flat::scan(body, start, {numbers_below(count)}, {.reverse = reverse});

@@ -86,7 +86,7 @@ std::string operation_for(ScalarOp op) {
 constexpr const char* kFullPrecision =
     "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
 
-class Writer {
+class StableHloWriter {
  public:
   std::string module(const Graph& graph, std::string name) {
     std::ranges::replace_if(name, [](unsigned char letter) { return letter > 127 || std::isalnum(letter) == 0; }, '_');
@@ -356,5 +356,5 @@ std::string lisse::Exported::mlir_module(const std::map<std::string, int64_t>& s
   using namespace exporting;
   const Signature& signature = state_->signature;
   const GraphPtr graph = with_sizes(*state_->graph, signature.solve(signature.types_for(sizes)));
-  return Writer().module(*portable(*graph, Target::kStableHlo), state_->name);
+  return StableHloWriter().module(*portable(*graph, Target::kStableHlo), state_->name);
 }

@@ -63,7 +63,7 @@ Array shuffled(const Shuffle& shuffle, const Array& x) {
   return slices.empty() ? x : lax::concatenate(slices, shuffle.axis());
 }
 
-[[noreturn]] void refuse(const Primitive& op) {
+[[noreturn]] void refuse_to_store(const Primitive& op) {
   if (op.name() != "host_operation") throw ValueError(fmt::format("{} cannot be exported", op.name()));
   throw ValueError(fmt::format("{} cannot be exported: it runs code on the host", op.attributes().text("name")),
                    {.hint = "an exported function holds no code, so take out callbacks and debug.print"});
@@ -97,7 +97,7 @@ GraphPtr storable(const Graph& graph, int orders) {
     if (const auto* projection = op.as<Projection>()) return Arrays{projection->plain_form(in)};
     if (op.as<Constraint>() != nullptr) return in.to_vector();
     if (const auto* shuffle = op.as<Shuffle>()) return Arrays{shuffled(*shuffle, in[0])};
-    if (!is_in_vocabulary(op.name())) refuse(op);
+    if (!is_in_vocabulary(op.name())) refuse_to_store(op);
     return std::nullopt;
   };
   return with_whole_constants(translate(graph, input_types(graph), rule));

@@ -89,7 +89,7 @@ Op parse_fft(const Attributes& a) {
   throw ValueError(fmt::format("there is no transform `{}`", a.text("type")));
 }
 
-const RegisterPrimitives kRegistered({{"fft", parse_fft, 1, R"(fft{type="rfft", length=6, roots=1} f32[2,6])"}});
+const RegisterPrimitives kFftPrimitives({{"fft", parse_fft, 1, R"(fft{type="rfft", length=6, roots=1} f32[2,6])"}});
 
 // The axis cut, or padded with zeros, to `size`.
 Array resized(const Array& x, int64_t axis, int64_t size) {

@@ -24,7 +24,7 @@ std::optional<DType> dtype_of_code(uint8_t code) {
   }
 }
 
-ArrayType read_header(InputFile& file, const std::string& path) {
+ArrayType read_idx_header(InputFile& file, const std::string& path) {
   uint8_t word[4];
   size_t offset = 0;
   const auto read_word = [&] {
@@ -113,7 +113,7 @@ Array read_idx(const std::string& path, const IdxOptions& options, Caller /*call
   {
     const BlockingScope blocking;
     InputFile file(path);
-    type = read_header(file, path);
+    type = read_idx_header(file, path);
     bytes = read_elements(file, type, checked_size(type, options.max_bytes, path), path);
   }
   return Array::from_bytes(type, bytes.data());

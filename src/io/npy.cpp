@@ -12,10 +12,10 @@ namespace lisse::io {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr uint32_t kLongestHeader = 10'000;  // as in NumPy
+constexpr uint32_t kLongestNpyHeader = 10'000;  // as in NumPy
 
 // NumPy has no name for bfloat16, and writes it as two raw bytes.
-constexpr std::pair<std::string_view, DType> kDTypes[] = {
+constexpr std::pair<std::string_view, DType> kNpyDTypes[] = {
     {"b1", bool_},   {"u1", uint8},   {"u2", uint16},    {"u4", uint32},      {"u8", uint64},
     {"i1", int8},    {"i2", int16},   {"i4", int32},     {"i8", int64},       {"f2", float16},
     {"f4", float32}, {"f8", float64}, {"c8", complex64}, {"c16", complex128}, {"V2", bfloat16}};
@@ -89,7 +89,7 @@ class HeaderParser {
 
   DType dtype(std::string_view descr) const {
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    for (const auto& [name, known] : kDTypes) {
+    for (const auto& [name, known] : kNpyDTypes) {
       if (code == name) return known;
     }
     if (code.starts_with('O')) place_.fail("holds pickled Python objects, and Lisse never unpickles");
@@ -114,8 +114,8 @@ StoredTensor read_header(const std::function<std::string(size_t)>& first, uint64
   const size_t length_at = kMagic.size() + 2, header_at = length_at + (version == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, start.data() + length_at, header_at - length_at);
-  if (length > kLongestHeader) {
-    place.fail(fmt::format("has a header of {} bytes, and the limit is {}", length, kLongestHeader));
+  if (length > kLongestNpyHeader) {
+    place.fail(fmt::format("has a header of {} bytes, and the limit is {}", length, kLongestNpyHeader));
   }
 
   const std::string header = checked_first(header_at + length).substr(header_at);

@@ -5,7 +5,7 @@
 namespace lisse {
 namespace {
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kConstantPrimitives({
     {"constant", [](const Attributes& a) { return make_op<Constant>(a.array("value")); }, 0,
      "constant{value=f32[2](0.5,-1)}"},
 });

@@ -9,7 +9,7 @@
 namespace lisse {
 namespace {
 
-std::string spell(Types types) {
+std::string spell_all(Types types) {
   if (types.empty()) return "nothing";
   return join(types, ", ", [](const ArrayType& type) { return (type.weak ? "~" : "") + to_string(type); });
 }
@@ -61,7 +61,7 @@ std::string find_type_fault(const Primitive& op, Types operands, Types results) 
   try {
     const std::vector<ArrayType> inferred = op.infer(operands);
     if (std::equal(inferred.begin(), inferred.end(), results.begin(), results.end())) return "";
-    return fmt::format("{} gives {}, not {}", op.name(), spell(inferred), spell(results));
+    return fmt::format("{} gives {}, not {}", op.name(), spell_all(inferred), spell_all(results));
   } catch (const Error& error) {
     return error.what();
   }

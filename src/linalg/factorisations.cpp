@@ -265,7 +265,7 @@ Op parse_svd(const Attributes& a) {
   return make_op<SingularValues>(a.integer("vectors") != 0, a.integer("full_matrices") != 0);
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kFactorisationsPrimitives({
     {"cholesky", [](const Attributes&) { return make_op<Cholesky>(); }, 1, "cholesky f32[2,3,3]"},
     {"lu", [](const Attributes&) { return make_op<LuFactors>(); }, 1, "lu f32[2,4,3]"},
     {"pivots_to_permutation", [](const Attributes& a) { return make_op<PivotsToPermutation>(a.integer("size")); }, 1,

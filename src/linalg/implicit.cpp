@@ -157,7 +157,7 @@ std::string example() {
   return text + "} f32[3]";
 }
 
-const RegisterPrimitives kRegistered({{"linear_solve", parse_solve, PrimitiveEntry::kSomeOperands, example()}});
+const RegisterPrimitives kImplicitPrimitives({{"linear_solve", parse_solve, PrimitiveEntry::kSomeOperands, example()}});
 
 // Records a function from vectors to vectors, which may return more after one if `allows_more`.
 Staged stage_part(const flat::Function& f, Types vector, const char* role, bool allows_more = false) {

@@ -36,7 +36,7 @@ Arrays tie(const Equation& equation, const Arrays& operands) {
 }
 
 // Records a function whose results begin with a vector of these types.
-Staged stage_part(const flat::Function& f, Types inputs, Types vector, const char* role) {
+Staged stage_root_part(const flat::Function& f, Types inputs, Types vector, const char* role) {
   const auto checked = [&](const Arrays& x) {
     Arrays y = f(x);
     for (size_t i = 0; i < vector.size(); ++i) {
@@ -63,9 +63,9 @@ Arrays flat::custom_root(const Function& f, const Arrays& guess, const Function&
     start.push_back(cast(leaf, {leaf.dtype()}));
   }
   const std::vector<ArrayType> vector = types_of(start);
-  const Staged residual = stage_part(f, vector, vector, "function"),
-               search = stage_part(solve, vector, vector, "solver");
-  const Staged linearised = stage_part(solve_linearised, concatenated(vector, vector), vector, "tangent solver");
+  const Staged residual = stage_root_part(f, vector, vector, "function"),
+               search = stage_root_part(solve, vector, vector, "solver");
+  const Staged linearised = stage_root_part(solve_linearised, concatenated(vector, vector), vector, "tangent solver");
 
   Arrays constants = concatenated(start, search.captured);
   for (Array& x : constants) x = lax::stop_gradient(x);

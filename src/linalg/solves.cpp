@@ -144,7 +144,7 @@ Op parse_triangular_solve(const Attributes& a) {
       lapack::Triangle{a.integer("lower") != 0, a.integer("transposed") != 0, a.integer("unit_diagonal") != 0});
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kSolvesPrimitives({
     {"triangular_solve", parse_triangular_solve, 2,
      "triangular_solve{lower=1, transposed=0, unit_diagonal=1} f32[2,3,3] f32[2,3,4]"},
     {"lu_solve", [](const Attributes& a) { return make_op<LuSolve>(a.integer("transposed") != 0); }, 4,

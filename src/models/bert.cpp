@@ -6,7 +6,7 @@
 namespace lisse::models {
 namespace {
 
-void configure(const Json& json, Settings& s) {
+void configure_bert(const Json& json, Settings& s) {
   s.vocab_size = json["vocab_size"].size(30522);
   s.hidden_size = json["hidden_size"].size(768);
   s.mlp_size = json["intermediate_size"].size(3072);
@@ -38,7 +38,7 @@ void describe_masked_lm(Head& head, const Settings& s, const Tensors& tensors) {
   tensors.array(head.bias, {is_in_decoder ? "decoder.bias" : "bias", {s.vocab_size}});
 }
 
-void describe_head(Head& head, const Settings& s, const Tensors& pooler, const Tensors& top) {
+void describe_bert_head(Head& head, const Settings& s, const Tensors& pooler, const Tensors& top) {
   const auto is = [&](auto... tasks) { return ((s.task == tasks) || ...); };
   // A bare model that was taken from a masked one has no pooler, and needs none.
   const bool keeps_pooler = is(Task::kBare) && pooler.has("weight", head.pooler || !pooler.is_writing());
@@ -53,7 +53,7 @@ void describe_head(Head& head, const Settings& s, const Tensors& pooler, const T
   if (is(Task::kSpan)) describe_classifier(head, s, top["qa_outputs"]);
 }
 
-void describe_model(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
+void describe_bert(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
   auto& bert = base_of<Bert>(model, base);
   const int64_t width = s.hidden_size;
   const Tensors tables = base["embeddings"], types = tables["token_type_embeddings"];
@@ -70,7 +70,7 @@ void describe_model(Model& model, const Settings& s, const Tensors& base, const 
     describe(block.mlp, s, layer["intermediate.dense"], layer["output.dense"]);
     layer["output.LayerNorm"].norm(block.mlp_norm, width, s.eps);
   }
-  describe_head(model.head, s, base["pooler.dense"].in_head(), top);
+  describe_bert_head(model.head, s, base["pooler.dense"].in_head(), top);
 }
 
 }  // namespace
@@ -96,8 +96,8 @@ const Family kBert{.name = "Bert",
                              Task::kChoice, Task::kToken, Task::kSpan},
                    .embedding_name = "embeddings.word_embeddings.weight",
                    .output_name = "cls.predictions.decoder.weight",
-                   .configure = configure,
-                   .describe = describe_model,
+                   .configure = configure_bert,
+                   .describe = describe_bert,
                    .forward = bert_forward};
 
 }  // namespace lisse::models

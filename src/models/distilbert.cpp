@@ -5,7 +5,7 @@ namespace lisse::models {
 namespace {
 
 // `sinusoidal_pos_embds` says only how the table of positions began. A checkpoint has the table either way.
-void configure(const Json& json, Settings& s) {
+void configure_distilbert(const Json& json, Settings& s) {
   s.vocab_size = json["vocab_size"].size(30522);
   s.hidden_size = json["hidden_size"].or_else(json["dim"]).size(768);
   s.mlp_size = json["hidden_dim"].size(3072);
@@ -23,7 +23,7 @@ void configure(const Json& json, Settings& s) {
   if (s.task == Task::kSpan) s.dropout.head = json["qa_dropout"].probability(0.1);
 }
 
-void describe_head(Head& head, const Settings& s, const Tensors& top) {
+void describe_distilbert_head(Head& head, const Settings& s, const Tensors& top) {
   const int64_t width = s.hidden_size;
   if (s.task == Task::kMaskedLm) {
     const Tensors transform = top["vocab_transform"], norm = top["vocab_layer_norm"];
@@ -41,7 +41,7 @@ void describe_head(Head& head, const Settings& s, const Tensors& top) {
   if (s.task == Task::kSpan) describe_classifier(head, s, top["qa_outputs"]);
 }
 
-void describe_model(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
+void describe_distilbert(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
   auto& bert = base_of<Bert>(model, base);
   const int64_t width = s.hidden_size;
   base["embeddings.word_embeddings"].embedding(bert.tokens, s.vocab_size, width);
@@ -56,7 +56,7 @@ void describe_model(Model& model, const Settings& s, const Tensors& base, const 
     describe(block.mlp, s, layer["ffn.lin1"], layer["ffn.lin2"]);
     layer["output_layer_norm"].norm(block.mlp_norm, width, s.eps);
   }
-  describe_head(model.head, s, top);
+  describe_distilbert_head(model.head, s, top);
 }
 
 }  // namespace
@@ -68,8 +68,8 @@ const Family kDistilBert{
     .tasks = {Task::kBare, Task::kMaskedLm, Task::kSequence, Task::kChoice, Task::kToken, Task::kSpan},
     .embedding_name = "embeddings.word_embeddings.weight",
     .output_name = "vocab_projector.weight",
-    .configure = configure,
-    .describe = describe_model,
+    .configure = configure_distilbert,
+    .describe = describe_distilbert,
     .forward = bert_forward};
 
 }  // namespace lisse::models

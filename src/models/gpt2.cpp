@@ -8,7 +8,7 @@
 namespace lisse::models {
 namespace {
 
-void configure(const Json& json, Settings& s) {
+void configure_gpt2(const Json& json, Settings& s) {
   s.vocab_size = json["vocab_size"].size(50257);
   s.hidden_size = json["hidden_size"].or_else(json["n_embd"]).size(768);
   s.mlp_size = json["n_inner"].size(4 * s.hidden_size);
@@ -28,7 +28,7 @@ void configure(const Json& json, Settings& s) {
     s.dropout.head = json["classifier_dropout"].or_else(json["hidden_dropout"]).probability(0.1);
 }
 
-void describe_model(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
+void describe_gpt2(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
   auto& gpt = base_of<Gpt2>(model, base);
   const int64_t width = s.hidden_size;
   base["wte"].embedding(gpt.tokens, s.vocab_size, width);
@@ -60,7 +60,7 @@ Array joint_attention(const JointAttention& attention, const Settings& s, const 
   return pass.drop(attention.output(join_heads(mixed)), s.dropout.attention_output);
 }
 
-Array forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& pass) {
+Array gpt2_forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& pass) {
   const auto& gpt = base_as<Gpt2>(base, s);
   Array x = embed(gpt.tokens, inputs.values) + embed(gpt.positions, inputs.positions);
   if (!inputs.token_types.is_null()) x += embed(gpt.tokens, inputs.token_types);
@@ -81,8 +81,8 @@ const Family kGpt2{.name = "GPT2",
                    .is_causal = true,
                    .embedding_name = "wte.weight",
                    .output_name = "lm_head.weight",
-                   .configure = configure,
-                   .describe = describe_model,
-                   .forward = forward};
+                   .configure = configure_gpt2,
+                   .describe = describe_gpt2,
+                   .forward = gpt2_forward};
 
 }  // namespace lisse::models

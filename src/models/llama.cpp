@@ -52,7 +52,7 @@ void configure_qwen2(const Json& json, Settings& s) {
   if (has_window && types.is_null() && first_sliding < s.num_layers) is_on.unimplemented();
 }
 
-void describe_model(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
+void describe_llama(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
   auto& llama = base_of<Llama>(model, base);
   const int64_t width = s.hidden_size;
   base["embed_tokens"].embedding(llama.tokens, s.vocab_size, width);
@@ -75,7 +75,7 @@ void describe_model(Model& model, const Settings& s, const Tensors& base, const 
   if (s.task == Task::kSpan) describe_classifier(model.head, s, top["qa_outputs"]);
 }
 
-Array forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& pass) {
+Array llama_forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& pass) {
   const auto& llama = base_as<Llama>(base, s);
   const Rotation rotation(s.rope, inputs.positions);
   Array x = embed(llama.tokens, inputs.values);
@@ -95,8 +95,8 @@ Family family(const char* name, const char* model_type, void (*configure)(const 
           .embedding_name = "embed_tokens.weight",
           .output_name = "lm_head.weight",
           .configure = configure,
-          .describe = describe_model,
-          .forward = forward};
+          .describe = describe_llama,
+          .forward = llama_forward};
 }
 
 }  // namespace

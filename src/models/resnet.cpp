@@ -18,7 +18,7 @@ Ints read_per_stage(const Json& list, const Ints& otherwise, int64_t (*read)(con
   return values;
 }
 
-void configure(const Json& json, Settings& s) {
+void configure_resnet(const Json& json, Settings& s) {
   ResNetSettings& net = s.resnet;
   s.num_channels = json["num_channels"].size(3);
   net.stem_width = json["embedding_size"].size(64);
@@ -45,8 +45,8 @@ void describe_layer(ConvNorm& layer, const Tensors& tensors, int64_t in, int64_t
   norm.spare("num_batches_tracked", Array::scalar(0, {int64}));
 }
 
-void describe_block(ResNetBlock& block, const ResNetSettings& net, const Tensors& tensors, int64_t in, int64_t out,
-                    int64_t stride) {
+void describe_resnet_block(ResNetBlock& block, const ResNetSettings& net, const Tensors& tensors, int64_t in,
+                           int64_t out, int64_t stride) {
   const Tensors layers = tensors["layer"], shortcut = tensors["shortcut"];
   if (in != out || stride != 1) describe_layer(shortcut.present(block.shortcut), shortcut, in, out, 1, stride);
   layers.repeat(block.layers, net.is_bottleneck ? 3 : 2);
@@ -61,7 +61,7 @@ void describe_block(ResNetBlock& block, const ResNetSettings& net, const Tensors
   }
 }
 
-void describe_model(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
+void describe_resnet(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
   auto& resnet = base_of<ResNet>(model, base);
   const ResNetSettings& net = s.resnet;
   describe_layer(resnet.stem, base["embedder.embedder"], s.num_channels, net.stem_width, 7, 2);
@@ -72,7 +72,7 @@ void describe_model(Model& model, const Settings& s, const Tensors& base, const 
     blocks.repeat(resnet.stages[stage], net.depths[stage]);
     for (size_t i = 0; i < resnet.stages[stage].size(); ++i) {
       const int64_t stride = i == 0 && (stage > 0 || net.first_stage_downsamples) ? 2 : 1;
-      describe_block(resnet.stages[stage][i], net, blocks[i], width, net.widths[stage], stride);
+      describe_resnet_block(resnet.stages[stage][i], net, blocks[i], width, net.widths[stage], stride);
       width = net.widths[stage];
     }
   }
@@ -87,7 +87,7 @@ Array convolve(const ConvNorm& layer, const Settings& s, const Array& x) {
 }
 
 // As in transformers, the config's activation follows the stem and each block, and ReLU serves inside a block.
-Array forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& /*pass*/) {
+Array resnet_forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& /*pass*/) {
   const auto& resnet = base_as<ResNet>(base, s);
   Array x = nn::MaxPool2d(3, {.stride = 2, .padding = 1})(s.activation(convolve(resnet.stem, s, inputs.values)));
   for (const std::vector<ResNetBlock>& stage : resnet.stages) {
@@ -106,8 +106,8 @@ const Family kResNet{.name = "ResNet",
                      .model_type = "resnet",
                      .base_prefix = "resnet",
                      .tasks = {Task::kBare, Task::kImage},
-                     .configure = configure,
-                     .describe = describe_model,
-                     .forward = forward};
+                     .configure = configure_resnet,
+                     .describe = describe_resnet,
+                     .forward = resnet_forward};
 
 }  // namespace lisse::models

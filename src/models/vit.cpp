@@ -19,7 +19,7 @@ int64_t count_patches(const Settings& s) {
   return (s.image_size[0] / s.patch_size[0]) * (s.image_size[1] / s.patch_size[1]);
 }
 
-void configure(const Json& json, Settings& s) {
+void configure_vit(const Json& json, Settings& s) {
   s.hidden_size = json["hidden_size"].size(768);
   s.mlp_size = json["intermediate_size"].size(3072);
   s.num_layers = read_depth(json["num_hidden_layers"], 12);
@@ -39,7 +39,7 @@ void configure(const Json& json, Settings& s) {
 }
 
 // transformers writes the first names, unless it is told to write those that it has used in memory since version 5.
-void describe_block(EncoderBlock& block, const Settings& s, const Tensors& layer, bool has_first_names) {
+void describe_vit_block(EncoderBlock& block, const Settings& s, const Tensors& layer, bool has_first_names) {
   layer["layernorm_before"].norm(block.attention_norm, s.hidden_size, s.eps);
   layer["layernorm_after"].norm(block.mlp_norm, s.hidden_size, s.eps);
   const Tensors attention = layer["attention"];
@@ -52,7 +52,7 @@ void describe_block(EncoderBlock& block, const Settings& s, const Tensors& layer
   }
 }
 
-void describe_model(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
+void describe_vit(Model& model, const Settings& s, const Tensors& base, const Tensors& top) {
   auto& vit = base_of<Vit>(model, base);
   const int64_t width = s.hidden_size;
   const Tensors tables = base["embeddings"];
@@ -62,7 +62,7 @@ void describe_model(Model& model, const Settings& s, const Tensors& base, const 
   const bool has_first_names = !base.has("layers.0.layernorm_before.weight", false);
   const Tensors layers = base[has_first_names ? "encoder.layer" : "layers"];
   layers.repeat(vit.blocks, s.num_layers);
-  for (size_t i = 0; i < vit.blocks.size(); ++i) describe_block(vit.blocks[i], s, layers[i], has_first_names);
+  for (size_t i = 0; i < vit.blocks.size(); ++i) describe_vit_block(vit.blocks[i], s, layers[i], has_first_names);
   base["layernorm"].norm(vit.norm, width, s.eps);
 
   const Tensors pooler = base["pooler.dense"];
@@ -73,7 +73,7 @@ void describe_model(Model& model, const Settings& s, const Tensors& base, const 
   }
 }
 
-Array forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& pass) {
+Array vit_forward(const Base& base, const Settings& s, const Inputs& inputs, Pass& pass) {
   const auto& vit = base_as<Vit>(base, s);
   const Array grid = vit.patches(inputs.values);
   const Dim batch = grid.dim(0), width = grid.dim(1);
@@ -93,8 +93,8 @@ const Family kVit{.name = "ViT",
                   .model_type = "vit",
                   .base_prefix = "vit",
                   .tasks = {Task::kBare, Task::kImage},
-                  .configure = configure,
-                  .describe = describe_model,
-                  .forward = forward};
+                  .configure = configure_vit,
+                  .describe = describe_vit,
+                  .forward = vit_forward};
 
 }  // namespace lisse::models

@@ -15,7 +15,7 @@
 namespace lisse::nn {
 namespace {
 
-constexpr const char* kName = "dot_product_attention";
+constexpr const char* kAttention = "dot_product_attention";
 
 // The arrays of one call. Absent ones are null.
 struct Inputs {
@@ -23,7 +23,7 @@ struct Inputs {
 };
 
 // The sizes that all the inputs agree on.
-struct Sizes {
+struct AttentionSizes {
   Dim batch, queries, keys, heads, key_heads, features;
 
   Shape scores() const { return {batch, heads, queries, keys}; }
@@ -34,31 +34,32 @@ Shape with_four_axes(Shape shape) {
   return shape;
 }
 
-void require_fits_scores(const char* role, const Array& x, const Sizes& sizes) {
+void require_fits_scores(const char* role, const Array& x, const AttentionSizes& sizes) {
   if (x.is_null()) return;
   const Shape shape = with_four_axes(x.shape()), scores = sizes.scores();
   bool fits = shape.size() == 4;
   for (size_t i = 0; fits && i < 4; ++i) fits = shape[i] == 1 || shape[i] == scores[i];
   if (fits) return;
-  throw ShapeError(fmt::format("{} cannot broadcast the {}, {}, to scores of shape {}", kName, role, x.type(), scores),
-                   {.detail = "the axes of the scores are [batch, heads, queries, keys]"});
+  throw ShapeError(
+      fmt::format("{} cannot broadcast the {}, {}, to scores of shape {}", kAttention, role, x.type(), scores),
+      {.detail = "the axes of the scores are [batch, heads, queries, keys]"});
 }
 
 void require_lengths(const char* role, const Array& lengths, Dim batch) {
   if (lengths.is_null() || (is_integer(lengths.dtype()) && lengths.shape() == Shape{batch})) return;
-  throw ShapeError(fmt::format("{} needs {} to hold an integer for each of {} sequences, but got {}", kName, role,
+  throw ShapeError(fmt::format("{} needs {} to hold an integer for each of {} sequences, but got {}", kAttention, role,
                                batch, lengths.type()));
 }
 
-Sizes checked_sizes(const Inputs& in) {
+AttentionSizes checked_sizes(const Inputs& in) {
   const auto types = [&] {
     return fmt::format("query {}, key {} and value {}", in.query.type(), in.key.type(), in.value.type());
   };
   if (!is_floating(in.query.dtype()) || in.key.dtype() != in.query.dtype() || in.value.dtype() != in.query.dtype()) {
-    throw DTypeError(fmt::format("{} needs floats of one dtype, but got {}", kName, types()));
+    throw DTypeError(fmt::format("{} needs floats of one dtype, but got {}", kAttention, types()));
   }
   const auto refuse = [&](const char* why) {
-    throw ShapeError(fmt::format("{} cannot combine {}", kName, types()), {.detail = why});
+    throw ShapeError(fmt::format("{} cannot combine {}", kAttention, types()), {.detail = why});
   };
   const Shape q = with_four_axes(in.query.shape()), k = with_four_axes(in.key.shape());
   if (q.size() != 4 || k.size() != 4 || in.query.ndim() < 3 || in.key.ndim() < 3) {
@@ -70,16 +71,18 @@ Sizes checked_sizes(const Inputs& in) {
   if (q[2] != k[2] && (k[2] == 0 || q[2] / k[2] * k[2] != q[2])) {
     refuse("the query's number of heads must be a multiple of the key's");
   }
-  const Sizes sizes{.batch = q[0], .queries = q[1], .keys = k[1], .heads = q[2], .key_heads = k[2], .features = q[3]};
+  const AttentionSizes sizes{
+      .batch = q[0], .queries = q[1], .keys = k[1], .heads = q[2], .key_heads = k[2], .features = q[3]};
   if (!in.mask.is_null() && in.mask.dtype() != bool_) {
-    throw DTypeError(fmt::format("{} needs a boolean mask, but got {}", kName, in.mask.type()),
+    throw DTypeError(fmt::format("{} needs a boolean mask, but got {}", kAttention, in.mask.type()),
                      {.hint = "pass numbers to be added to the scores as `bias`"});
   }
   require_fits_scores("mask", in.mask, sizes);
   require_fits_scores("bias", in.bias, sizes);
   require_fits_scores("scale", in.scale, sizes);
   if (!in.scale.is_null() && in.scale.ndim() > 0 && in.scale.dim(-1) != 1) {
-    throw ShapeError(fmt::format("{} needs one scale for all the keys of a query, but got {}", kName, in.scale.type()));
+    throw ShapeError(
+        fmt::format("{} needs one scale for all the keys of a query, but got {}", kAttention, in.scale.type()));
   }
   require_lengths("query_seq_lengths", in.query_lengths, sizes.batch);
   require_lengths("key_value_seq_lengths", in.key_lengths, sizes.batch);
@@ -97,7 +100,7 @@ AttentionRules rules_of(const AttentionOptions& options) {
 }
 
 // The primitive's batch axes are [batch, key heads, the query heads of each].
-AttentionArrays operands_of(const Inputs& in, const Sizes& sizes) {
+AttentionArrays operands_of(const Inputs& in, const AttentionSizes& sizes) {
   using enum AttentionRole;
   const ElementType working{working_dtype(in.query.dtype())};
   const Dim group = sizes.heads == sizes.key_heads ? 1 : sizes.heads / sizes.key_heads;
@@ -152,7 +155,7 @@ Arrays results_of(const Inputs& in, const AttentionOptions& options, bool with_r
 
 Arrays gradients_of(const Inputs& in, const AttentionOptions& options, const AttentionResults& known) {
   using enum AttentionRole;
-  const Sizes sizes = checked_sizes(in);
+  const AttentionSizes sizes = checked_sizes(in);
   AttentionArrays arrays = operands_of(in, sizes);
   const ElementType working{arrays[kQuery].dtype()};
   const auto by_head = [&](const Array& x, Dim features) {

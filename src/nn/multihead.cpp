@@ -14,7 +14,7 @@
 namespace lisse::nn {
 namespace {
 
-constexpr const char* kName = "MultiheadAttention";
+constexpr const char* kMultihead = "MultiheadAttention";
 
 // The axes of x before its last `count`.
 Shape leading(const Array& x, int64_t count) { return {x.shape().begin(), x.shape().end() - count}; }
@@ -33,8 +33,9 @@ Array with_one_batch_axis(const Array& x, const Shape& batch) {
 Array flat_mask(const Array& mask, const Shape& batch, const Shape& scores) {
   if (mask.is_null()) return mask;
   if (const Shape all = joined(batch, scores); !broadcasts_to(mask.shape(), all)) {
-    throw ShapeError(fmt::format("{} cannot broadcast the mask, {}, to scores of shape {}", kName, mask.type(), all),
-                     {.detail = "the axes of the scores are [..., heads, queries, keys]"});
+    throw ShapeError(
+        fmt::format("{} cannot broadcast the mask, {}, to scores of shape {}", kMultihead, mask.type(), all),
+        {.detail = "the axes of the scores are [..., heads, queries, keys]"});
   }
   return mask.ndim() <= 3 ? as_bool(mask) : with_one_batch_axis(as_bool(mask), batch);
 }
@@ -77,7 +78,7 @@ Array attend(const Array& query, const Array& key, const Array& value, int64_t n
              const ArrayLike& dropout_p, const AttendOptions& options) {
   if (query.ndim() < 2 || key.ndim() < 2 || value.ndim() < 2 || key.dim(-2) != value.dim(-2)) {
     throw ShapeError(
-        fmt::format("{} needs sequences of shape [..., length, features], and as many keys as values", kName),
+        fmt::format("{} needs sequences of shape [..., length, features], and as many keys as values", kMultihead),
         {.detail = fmt::format("once projected, the query is {}, the key {} and the value {}", query.type(), key.type(),
                                value.type())});
   }
@@ -116,14 +117,15 @@ MultiheadAttention::MultiheadAttention(int64_t num_heads, int64_t query_size, co
       use_value_bias(options.use_value_bias),
       use_output_bias(options.use_output_bias),
       num_kv_heads(options.num_kv_heads.value_or(num_heads)) {
-  require_at_least(1, num_heads, kName, "num_heads");
+  require_at_least(1, num_heads, kMultihead, "num_heads");
   if (num_kv_heads < 1 || num_heads % num_kv_heads != 0) {
     throw ValueError(
-        fmt::format("{} needs num_kv_heads to divide its {} heads, but got {}", kName, num_heads, num_kv_heads));
+        fmt::format("{} needs num_kv_heads to divide its {} heads, but got {}", kMultihead, num_heads, num_kv_heads));
   }
   qk_size = options.qk_size.value_or(query_size / num_heads);
   vo_size = options.vo_size.value_or(query_size / num_heads);
-  require_at_least(1, std::min(qk_size, vo_size), kName, "the features of a head, by default query_size / num_heads,");
+  require_at_least(1, std::min(qk_size, vo_size), kMultihead,
+                   "the features of a head, by default query_size / num_heads,");
   const auto keys = random::split<4>(key);
   const auto width = [](Dim heads, Dim features) { return (heads * features).value(); };
   query_proj = Linear(query_size, width(num_heads, qk_size), keys[0], {use_query_bias, options.dtype});

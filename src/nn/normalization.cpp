@@ -42,7 +42,7 @@ Array fused_norm(const Array& x, const Array& weight, const Array& bias, const F
 }
 
 template <class Layer>
-void build(Layer& layer, const Sizes& shape, const NormOptions& options, std::string_view name) {
+void build_norm(Layer& layer, const Sizes& shape, const NormOptions& options, std::string_view name) {
   for (const int64_t size : shape.values) require_at_least(0, size, name, "each size");
   layer.shape = shape.values;
   layer.eps = options.eps;
@@ -108,12 +108,14 @@ std::pair<Array, Array> next_statistics(const BatchNorm& layer, const Array& x, 
 }  // namespace
 
 LayerNorm::LayerNorm(const Sizes& shape, const NormOptions& options, Caller) {
-  build(*this, shape, options, "LayerNorm");
+  build_norm(*this, shape, options, "LayerNorm");
 }
 
 Array LayerNorm::operator()(const ArrayLike& x) const { return normalize_last_axes(*this, x, true, "LayerNorm"); }
 
-RMSNorm::RMSNorm(const Sizes& shape, const NormOptions& options, Caller) { build(*this, shape, options, "RMSNorm"); }
+RMSNorm::RMSNorm(const Sizes& shape, const NormOptions& options, Caller) {
+  build_norm(*this, shape, options, "RMSNorm");
+}
 
 Array RMSNorm::operator()(const ArrayLike& x) const { return normalize_last_axes(*this, x, false, "RMSNorm"); }
 

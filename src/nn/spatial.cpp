@@ -75,8 +75,8 @@ Array pad_spatial_axes(const Array& x, const lax::Pads& pads, PaddingMode mode) 
 
 // Sets the fields that the two kinds of convolution share.
 template <class Layer>
-void build(Layer& layer, const Sizes& kernel_size, const Array& key, const typename Layer::Options& options,
-           std::string_view name) {
+void build_convolution(Layer& layer, const Sizes& kernel_size, const Array& key, const typename Layer::Options& options,
+                       std::string_view name) {
   const int64_t axes = layer.num_spatial_dims;
   layer.kernel_size = for_each_axis(kernel_size, axes, 1, name, "kernel_size");
   layer.stride = for_each_axis(options.stride, axes, 1, name, "stride");
@@ -150,7 +150,7 @@ Array lowest(DType dtype) {
 Conv::Conv(int64_t num_spatial_dims, int64_t in_channels, int64_t out_channels, const Sizes& kernel_size,
            const ArrayLike& key, const ConvOptions& options)
     : num_spatial_dims(num_spatial_dims), in_channels(in_channels), out_channels(out_channels) {
-  build(*this, kernel_size, key, options, "Conv");
+  build_convolution(*this, kernel_size, key, options, "Conv");
 }
 
 Array Conv::operator()(const ArrayLike& x) const {
@@ -171,7 +171,7 @@ ConvTranspose::ConvTranspose(int64_t num_spatial_dims, int64_t in_channels, int6
       in_channels(in_channels),
       out_channels(out_channels),
       output_padding(for_each_axis(options.output_padding, num_spatial_dims, 0, "ConvTranspose", "output_padding")) {
-  build(*this, kernel_size, key, options, "ConvTranspose");
+  build_convolution(*this, kernel_size, key, options, "ConvTranspose");
   if (!std::ranges::equal(output_padding, stride, std::less())) {
     throw ValueError(fmt::format("ConvTranspose needs an output_padding below its stride, but got {} and {}",
                                  output_padding, stride));

@@ -9,8 +9,6 @@ namespace lisse {
 inline namespace numpy {
 namespace {
 
-const IndexOptions kUnchecked{.mode = OutOfBounds::kPromiseInBounds};
-
 // Counted out on the host, since the number of elements must be known under jit too.
 Arrays triangle_indices(int64_t rows, int64_t columns, int64_t k, bool lower) {
   require_sizes({rows, columns}, lower ? "tril_indices" : "triu_indices");

@@ -11,8 +11,6 @@ namespace lisse {
 inline namespace numpy {
 namespace {
 
-const IndexOptions kUnchecked{.mode = OutOfBounds::kPromiseInBounds};
-
 // The positions of the true elements of a vector. With a size, those that are missing are the vector's length.
 Array true_positions(const Array& mask, std::optional<int64_t> size) {
   if (!size) return true_coordinates(mask)[0];

@@ -43,4 +43,7 @@ Array normalize_positions(const Array& positions, const ArrayType& type, int64_t
 // The coordinates of the true elements of a mask, an array for each axis. Reads the mask on the host.
 Arrays true_coordinates(const Array& mask);
 
+// For indices that the library has computed itself.
+inline const IndexOptions kUnchecked{.mode = OutOfBounds::kPromiseInBounds};
+
 }  // namespace lisse

@@ -12,7 +12,7 @@ namespace lisse::optim {
 inline namespace losses {
 namespace {
 
-constexpr const char* kName = "ctc_loss";
+constexpr const char* kCtcLoss = "ctc_loss";
 
 // `in` holds the logits, their paddings, the labels and theirs.
 Arrays forward(const Arrays& in, const CtcOptions& options) {
@@ -48,17 +48,17 @@ Arrays forward(const Arrays& in, const CtcOptions& options) {
 
 Arrays checked_forward(const Arrays& in, const CtcOptions& options, size_t results) {
   const Array &logits = in[0], &labels = in[2];
-  require_ndim(logits, 3, kName);
-  require_ndim(labels, 2, kName);
-  require_integer(labels, kName, "labels");
+  require_ndim(logits, 3, kCtcLoss);
+  require_ndim(labels, 2, kCtcLoss);
+  require_integer(labels, kCtcLoss, "labels");
   if (in[1].shape() != Shape{logits.dim(0), logits.dim(1)} || in[3].shape() != labels.shape() ||
       labels.dim(0) != logits.dim(0)) {
-    throw ShapeError(fmt::format("{} needs one batch size, and a padding for each frame and label", kName),
+    throw ShapeError(fmt::format("{} needs one batch size, and a padding for each frame and label", kCtcLoss),
                      {.detail = fmt::format("it got logits {} with paddings {}, and labels {} with paddings {}",
                                             logits.type(), in[1].type(), labels.type(), in[3].type())});
   }
   if (options.blank_id < 0 || options.blank_id >= logits.dim(2).value()) {
-    throw ValueError(fmt::format("{} has no class {} for the blank in {}", kName, options.blank_id, logits.type()));
+    throw ValueError(fmt::format("{} has no class {} for the blank in {}", kCtcLoss, options.blank_id, logits.type()));
   }
   return fused_nullable(in, [&](const Arrays& operands) {
     Arrays out = forward(operands, options);

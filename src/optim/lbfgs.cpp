@@ -10,7 +10,7 @@
 namespace lisse::optim {
 namespace {
 
-constexpr const char* kName = "scale_by_lbfgs";
+constexpr const char* kLbfgs = "scale_by_lbfgs";
 
 Array inner(const Tree& x, const Tree& y) { return real(tree_vdot(x, y)); }
 
@@ -51,7 +51,7 @@ Tree times_inverse_hessian(const Tree& gradient, const History& history, const A
 }  // namespace
 
 Optimizer scale_by_lbfgs(int64_t memory_size, bool scale_init_precond, Caller) {
-  require_positive(memory_size, kName, "memory_size");
+  require_positive(memory_size, kLbfgs, "memory_size");
   const auto init = [=](const Tree& params) {
     const auto ring = [&](const Array& param) {
       Shape shape{memory_size};
@@ -66,18 +66,18 @@ Optimizer scale_by_lbfgs(int64_t memory_size, bool scale_init_precond, Caller) {
                                               {"weights_memory", zeros({memory_size}, widest_real_dtype(params))}});
   };
   const auto update = [=](const Tree& updates, const Tree& state, const Tree& params, const ExtraArgs& /*extra*/) {
-    require_params(params, kName);
-    const std::vector<Tree> fields = fields_of(state, 6, kName);
-    const auto own = [&](size_t field) { return part_like(updates, fields[field], kName, kUpdatesAndState); };
+    require_params(params, kLbfgs);
+    const std::vector<Tree> fields = fields_of(state, 6, kLbfgs);
+    const auto own = [&](size_t field) { return part_like(updates, fields[field], kLbfgs, kUpdatesAndState); };
     const auto with = [&](size_t field, const Tree& part) {
-      return merged(fields[field], part, kName, kUpdatesAndState);
+      return merged(fields[field], part, kLbfgs, kUpdatesAndState);
     };
     const Array &count = fields[0].array(), has_past = count > 0;
     const auto since = [&](const Tree& now, size_t field) {
       return map_leaves(add_scaled(now, ArrayLike(-1), own(field)),
                         [&](const Array& x) { return where(has_past, x, 0); });
     };
-    const Tree position = part_like(updates, params, kName, kUpdatesAndParams);
+    const Tree position = part_like(updates, params, kLbfgs, kUpdatesAndParams);
     const Tree move = since(position, 1), change = since(updates, 2);
     const Array curvature = inner(change, move), newest = (count - 1) % memory_size;
     const Array weight = where(curvature == 0, 0, 1 / where(curvature == 0, 1, curvature));

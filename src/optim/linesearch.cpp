@@ -95,7 +95,7 @@ Array decrease_error(const Point& origin, const Point& p, const ZoomLinesearchOp
   return shortfall(minimum(armijo, maximum(by_slope, rise - o.approx_dec_rtol * abs(origin.value))));
 }
 
-Zoom narrowed(const Zoom& z, const Line& line, const Array& guess, const ZoomLinesearchOptions& o) {
+Zoom zoomed_in(const Zoom& z, const Line& line, const Array& guess, const ZoomLinesearchOptions& o) {
   const ArrayLike limit = o.max_learning_rate.is_null() ? ArrayLike(kInfinity) : o.max_learning_rate;
   const Array is_first = z.count == 0, width = z.high.step - z.low.step;
   const Array longer = where(is_first, guess, o.increase_factor * z.low.step);
@@ -153,7 +153,7 @@ Optimizer scale_by_zoom_linesearch(const ZoomLinesearchOptions& options) {
     const Point& origin = line.origin.point;
     const Zoom z = lax::while_loop(
         [](const Zoom& now) { return ~(now.is_done | now.has_failed); },
-        [&](const Zoom& now) { return narrowed(now, line, guess, options); },
+        [&](const Zoom& now) { return zoomed_in(now, line, guess, options); },
         Zoom{new_count(), no, no, no, unknown, unknown, line.origin, line.origin, origin, origin, origin});
     // Where the loss isn't finite, even no step is better.
     const Trial found = either(z.has_failed & ((z.safe.point.step > 0) | isinf(z.decrease_error)), z.safe, z.last);

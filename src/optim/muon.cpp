@@ -13,7 +13,7 @@
 namespace lisse::optim {
 namespace {
 
-constexpr const char* kName = "scale_by_muon";
+constexpr const char* kMuon = "scale_by_muon";
 
 using Layouts = std::vector<std::optional<MuonDimensionNumbers>>;
 
@@ -31,12 +31,12 @@ class Matrices {
  public:
   Matrices(const Array& weight, const std::optional<MuonDimensionNumbers>& layout) {
     if (!layout) {
-      throw ShapeError(fmt::format("{} needs matrices, but got {}", kName, weight.type()),
+      throw ShapeError(fmt::format("{} needs matrices, but got {}", kMuon, weight.type()),
                        {.hint = "name its rows and columns with MuonDimensionNumbers"});
     }
     Axes used = layout->reduction_axis;
     used.append(layout->output_axis);
-    used = resolve_axes(used, weight.type(), kName);
+    used = resolve_axes(used, weight.type(), kMuon);
     for (int64_t axis = 0; axis < weight.ndim(); ++axis) {
       if (!used.contains(axis)) order_.push_back(axis);
     }
@@ -110,10 +110,10 @@ Optimizer scale_by_shape(const MuonLayout& layout, const ArrayLike& consistent_r
 
 Optimizer scale_by_muon(const ScaleByMuonOptions& options) {
   const auto triples = static_cast<int64_t>(options.ns_coeffs.size());
-  require_positive(options.ns_steps, kName, "ns_steps");
+  require_positive(options.ns_steps, kMuon, "ns_steps");
   if (triples == 0 || triples > options.ns_steps) {
     throw ValueError(
-        fmt::format("{} needs from 1 to {} triples in ns_coeffs, but got {}", kName, options.ns_steps, triples));
+        fmt::format("{} needs from 1 to {} triples in ns_coeffs, but got {}", kMuon, options.ns_steps, triples));
   }
   const auto init = [o = options, triples](const Tree& params) {
     std::vector<double> values;
@@ -125,10 +125,10 @@ Optimizer scale_by_muon(const ScaleByMuonOptions& options) {
   };
   const auto update = [o = options](const Tree& updates, const Tree& state, const Tree& /*params*/,
                                     const ExtraArgs& /*extra*/) {
-    const std::vector<Tree> fields = fields_of(state, 3, kName);
+    const std::vector<Tree> fields = fields_of(state, 3, kMuon);
     const Array count = safe_increment(fields[0].array());
     const Layouts layouts = layouts_of(o.weight_dimension_numbers, updates);
-    Arrays averages = part_like(updates, fields[1], kName, kUpdatesAndState).leaves();
+    Arrays averages = part_like(updates, fields[1], kMuon, kUpdatesAndState).leaves();
     size_t position = 0;
     const Tree results = map_leaves(updates, [&](const Array& gradient) {
       Array& mu = averages[position];
@@ -138,7 +138,7 @@ Optimizer scale_by_muon(const ScaleByMuonOptions& options) {
       const Array direction = matrices.unstack(orthogonalized(matrices.stack(momentum), fields[2].array(), o));
       return o.adaptive ? sum(conj(momentum) * direction) * direction : direction;
     });
-    const Tree mu = merged(fields[1], updates.with_leaves(averages), kName, kUpdatesAndState);
+    const Tree mu = merged(fields[1], updates.with_leaves(averages), kMuon, kUpdatesAndState);
     return Optimizer::Step(results, state.with_children({count, mu, fields[2]}));
   };
   return {init, update, true};

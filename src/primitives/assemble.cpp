@@ -168,7 +168,7 @@ class Pad final : public Primitive, public Permutable {
   Ints interior_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kAssemblePrimitives({
     {"iota", [](const Attributes& a) { return make_op<Iota>(a.dtype("dtype"), a.shape("shape"), a.integer("axis")); },
      0, R"(iota{dtype="f32", shape=[2,3], axis=1})"},
     {"pad", [](const Attributes& a) { return make_op<Pad>(a.shape("low"), a.shape("high"), a.ints("interior")); }, 2,

@@ -53,7 +53,7 @@ Op parse_check(const Attributes& a) {
   throw ValueError(fmt::format("there is no error called `{}`", a.text("error")));
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kCheckPrimitives({
     {"check", parse_check, 2, R"(check{error="IndexError", summary="{} is too large", hint=""} bool[0] i64[0])"},
 });
 

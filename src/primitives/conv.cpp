@@ -134,7 +134,7 @@ Op parse_conv(const Attributes& a) {
                                     a.ints("kernel_dilation")});
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kConvPrimitives({
     {"conv", parse_conv, 2,
      "conv{strides=[2,1], low=[1,-1], high=[0,2], input_dilation=[1,2], kernel_dilation=[2,1]} f32[2,2,3,8,4] "
      "f32[2,4,3,3,2]"},

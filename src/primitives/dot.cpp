@@ -10,7 +10,7 @@ Op parse_dot(const Attributes& a) {
                                                 a.ints("lhs_batch"), a.ints("rhs_batch")});
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kDotPrimitives({
     {"dot_general", parse_dot, 2,
      "dot_general{lhs_contracting=[0], rhs_contracting=[2], lhs_batch=[1], rhs_batch=[0]} f32[4,2,3] f32[2,5,4]"},
 });

@@ -177,7 +177,7 @@ std::vector<PrimitiveEntry> entries() {
   return entries;
 }
 
-const RegisterPrimitives kRegistered(entries());
+const RegisterPrimitives kElementwisePrimitives(entries());
 
 }  // namespace
 

@@ -57,7 +57,7 @@ class InversePower final : public Primitive {
   int64_t exponent_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kIntegerPowPrimitives({
     {"inverse_power", [](const Attributes& a) { return make_op<InversePower>(a.integer("exponent")); }, 1,
      "inverse_power{exponent=-3} f32[2,3]"},
 });

@@ -33,7 +33,7 @@ std::vector<Term> terms_of(const Mixing& matrix, Expr row, DType dtype) {
   return terms;
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kMixPrimitives({
     {"mix",
      [](const Attributes& a) {
        return make_op<Mix>(Mixing{a.integer("rows"), a.ints("weights"), a.integer("divisor")}, a.integer("axis"));

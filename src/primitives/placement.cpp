@@ -33,7 +33,7 @@ Op parse_constraint(const Attributes& a) {
       Sharding(devices.empty() ? Mesh::abstract(sizes, names) : Mesh(sizes, names, devices), std::move(spec)));
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kPlacementPrimitives({
     {"sharding_constraint", parse_constraint, 1,
      R"(sharding_constraint{mesh=[1], axis0="data", devices=[0], splits=[0,-1,-2]} f32[2,3])"},
     {"shuffle", [](const Attributes& a) { return make_op<Shuffle>(a.integer("axis"), a.ints("sources")); }, 1,

@@ -12,7 +12,7 @@ enum Part : uint8_t { kCodes, kOutputScales, kInputScales, kInputOffsets, kGroup
 
 Op parse_projection(const Attributes& a) { return make_op<Projection>(a.integer("bits"), a.integer("counted") != 0); }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kProjectionPrimitives({
     {"projection", parse_projection, PrimitiveEntry::kSomeOperands,
      "projection{bits=4, counted=0} f32[2,5] i16[1,2,16,2] f32[3] f32[5] f32[5] i8[1,1,16]"},
 });

@@ -79,7 +79,7 @@ class MakeKeys final : public WordOperation {
   }
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kRandomBitsPrimitives({
     {"threefry2x32", [](const Attributes&) { return make_op<Threefry>(); }, 4, "threefry2x32 u32[] u32[] u32[] u32[5]"},
     {"key_words", [](const Attributes&) { return make_op<KeyWords>(); }, 1, "key_words key[3]"},
     {"make_keys", [](const Attributes&) { return make_op<MakeKeys>(); }, 2, "make_keys u32[3] u32[3]"},

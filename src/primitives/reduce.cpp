@@ -54,7 +54,7 @@ Array cumulative(ScalarOp op, const Array& x, int64_t axis, bool reverse) {
   return make_op<Cumulative>(op, normalize_axis(axis, x.type(), "a cumulative operation"), reverse)->bind_one({x});
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kReducePrimitives({
     {"reduce",
      [](const Attributes& a) { return make_op<Reduce>(scalar_op_named(a.text("op")), sorted(a.ints("axes"))); }, 1,
      R"(reduce{op="mul", axes=[0,2]} f32[2,4,3])"},

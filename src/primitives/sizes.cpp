@@ -25,7 +25,7 @@ class SizeValue final : public Primitive {
   Shape size_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kSizesPrimitives({
     {"size_value", [](const Attributes& a) { return make_op<SizeValue>(a.shape("size")); }, 0, "size_value{size=[7]}"},
 });
 

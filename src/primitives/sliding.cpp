@@ -59,7 +59,7 @@ class WindowExtreme final : public WindowPrimitive {
   Sliding windows_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kSlidingPrimitives({
     {"slide", [](const Attributes& a) { return make_op<Slide>(a.integer("axis"), parse_sliding(a)); }, 1,
      "slide{axis=1, size=3, stride=2, dilation=2} f32[2,10,3]"},
     {"window_max",

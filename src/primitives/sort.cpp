@@ -53,7 +53,7 @@ Array ordered_bits(const Array& x) {
                      lax::select(wide == 0, sign, ordered));
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kSortPrimitives({
     {"sort_order", [](const Attributes&) { return make_op<SortOrder>(); }, PrimitiveEntry::kSomeOperands,
      "sort_order u64[2,5] u64[2,5]"},
 });

@@ -199,7 +199,7 @@ class Reverse final : public View, public Permutable {
   Axes axes_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kViewsPrimitives({
     {"barrier", [](const Attributes&) { return make_op<Barrier>(); }, 1, "barrier f32[2,3]"},
     {"broadcast", [](const Attributes& a) { return make_op<Broadcast>(a.shape("shape"), a.ints("axes")); }, 1,
      "broadcast{shape=[2,4,3], axes=[0,2]} f32[2,1]"},

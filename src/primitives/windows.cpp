@@ -101,7 +101,7 @@ Op parse_scatter(const Attributes& a) {
   return make_op<Scatter>(parse_windows(a), combine == "set" ? std::nullopt : std::optional(scalar_op_named(combine)));
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kWindowsPrimitives({
     {"gather", [](const Attributes& a) { return make_op<Gather>(parse_windows(a)); }, PrimitiveEntry::kSomeOperands,
      "gather{axes=[1], sizes=[2], batch_axes=1} f32[2,5,3] i32[2,4]"},
     {"scatter", parse_scatter, PrimitiveEntry::kSomeOperands,

@@ -52,13 +52,13 @@ Real horner(Real x, const std::vector<double>& coefficients) {
   return total;
 }
 
-double factorial(int64_t n) { return n <= 1 ? 1 : static_cast<double>(n) * factorial(n - 1); }
+double exact_factorial(int64_t n) { return n <= 1 ? 1 : static_cast<double>(n) * exact_factorial(n - 1); }
 
 // The Bernoulli terms of Stirling's series, differentiated `order` times, without their sign.
 Real bernoulli_terms(Real inverse, int64_t order) {
   std::vector<double> coefficients;
   for (const double bernoulli : kEulerMaclaurin) {
-    coefficients.push_back(bernoulli * factorial(2 * static_cast<int64_t>(coefficients.size()) + order));
+    coefficients.push_back(bernoulli * exact_factorial(2 * static_cast<int64_t>(coefficients.size()) + order));
   }
   return power(inverse, order + 1) * horner(inverse * inverse, coefficients);
 }
@@ -106,8 +106,9 @@ Real lower_derivative(Real x, int64_t order) {
   const Real z = y + kShift, inverse = 1 / z;
   Real steps = 0.5 * power(inverse, order);
   for (int k = kShift - 1; k >= 0; --k) steps = steps + power(1 / (k == 0 ? y : y + k), order);
-  const Real leading = order == 1 ? apply(kNeg, apply(kLog, z)) : factorial(order - 2) * power(inverse, order - 1);
-  const Real magnitude = bernoulli_terms(inverse, order) + factorial(order - 1) * steps + leading;
+  const Real leading =
+      order == 1 ? apply(kNeg, apply(kLog, z)) : exact_factorial(order - 2) * power(inverse, order - 1);
+  const Real magnitude = bernoulli_terms(inverse, order) + exact_factorial(order - 1) * steps + leading;
   const Real sine_term = std::pow(pi, order) * horner(1 / apply(kTan, angle), log_sine_derivative(order));
   // At a pole, a derivative of even order is infinite on both sides. One of odd order changes sign.
   const Real reflected = select(apply(kEq, angle, 0), sign > 0 ? kInfinity : kNan, apply(kNeg, magnitude) - sine_term);
@@ -143,7 +144,7 @@ class LogGamma final : public Primitive {
   int64_t order_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kLogGammaPrimitives({
     {"log_gamma", [](const Attributes& a) { return make_op<LogGamma>(a.integer("order")); }, 1,
      "log_gamma{order=1} f32[2,3]"},
 });

@@ -34,7 +34,7 @@ Array symmetric_tail(Z z, bool upper, Z farther) {
   return lax::select(upper ? z >= 0 : z < 0, 0.5 * farther, 1 - 0.5 * farther);
 }
 
-Array gamma_tail(Z a, Z x, bool upper) { return upper ? special::gammaincc(a, x) : special::gammainc(a, x); }
+Array gamma_probability(Z a, Z x, bool upper) { return upper ? special::gammaincc(a, x) : special::gammainc(a, x); }
 Array beta_tail(Z a, Z b, Z x, bool upper) { return upper ? special::betaincc(a, b, x) : special::betainc(a, b, x); }
 Array gamma_log_density(Z z, Z a) { return xlogy(a - 1, z) - z - log_gamma(a); }
 Array normal_log_density(Z z, P /*parameters*/) { return -0.5 * lax::square(z) - 0.5 * std::log(2 * pi); }
@@ -135,7 +135,7 @@ constexpr Family kPareto{
 constexpr Family kGamma{
     .name = "gamma",
     .log_density = [](Z z, P p) { return gamma_log_density(z, p[0]); },
-    .tail = [](Z z, P p, bool upper) { return gamma_tail(p[0], z, upper); },
+    .tail = [](Z z, P p, bool upper) { return gamma_probability(p[0], z, upper); },
     .low = 0,
     .cancels = true,
 };
@@ -143,7 +143,7 @@ constexpr Family kGamma{
 constexpr Family kChi2{
     .name = "chi2",
     .log_density = [](Z z, P p) { return gamma_log_density(0.5 * z, 0.5 * p[0]) - ln2; },
-    .tail = [](Z z, P p, bool upper) { return gamma_tail(0.5 * p[0], 0.5 * z, upper); },
+    .tail = [](Z z, P p, bool upper) { return gamma_probability(0.5 * p[0], 0.5 * z, upper); },
     .low = 0,
     .cancels = true,
 };
@@ -215,7 +215,7 @@ constexpr Family kGeom{
 constexpr Family kPoisson{
     .name = "poisson",
     .log_density = [](Z k, P p) { return xlogy(k, p[0]) - p[0] - log_gamma(k + 1); },
-    .tail = [](Z k, P p, bool upper) { return gamma_tail(k + 1, p[0], !upper); },
+    .tail = [](Z k, P p, bool upper) { return gamma_probability(k + 1, p[0], !upper); },
     .low = 0,
     .is_valid = [](P p) { return p[0] >= 0; },
     .is_discrete = true,

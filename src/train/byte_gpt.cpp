@@ -23,14 +23,14 @@ namespace {
 constexpr int64_t kByteValues = 256;
 constexpr double kEmbeddingScale = 0.1, kTemperature = 0.7;
 
-struct Block {
+struct GptBlock {
   nn::LayerNorm attention_norm;
   nn::MultiheadAttention attention;
   nn::LayerNorm mlp_norm;
   nn::Linear up, down;
   LISSE_FIELDS(attention_norm, attention, mlp_norm, up, down);
 
-  static Block init(int64_t width, int64_t heads, const Array& key) {
+  static GptBlock init(int64_t width, int64_t heads, const Array& key) {
     const auto [attention_key, up_key, down_key] = random::split<3>(key);
     return {nn::LayerNorm(width),
             {heads, width, attention_key},
@@ -49,7 +49,7 @@ struct Block {
 struct Gpt {
   nn::Embedding bytes;
   Array positions;
-  std::vector<Block> blocks;
+  std::vector<GptBlock> blocks;
   nn::LayerNorm norm;
   nn::Linear head;
   LISSE_FIELDS(bytes, positions, blocks, norm, head);
@@ -62,7 +62,7 @@ struct Gpt {
               nn::LayerNorm(size.width),
               {size.width, kByteValues, head_key}};
     for (int64_t i = 0; i < size.layers; ++i) {
-      model.blocks.push_back(Block::init(size.width, size.heads, random::fold_in(blocks_key, i)));
+      model.blocks.push_back(GptBlock::init(size.width, size.heads, random::fold_in(blocks_key, i)));
     }
     return model;
   }
@@ -70,7 +70,7 @@ struct Gpt {
   // The logits of the byte that follows each of [..., context].
   Array operator()(const Array& window) const {
     Array x = bytes(window) + positions;
-    for (const Block& block : blocks) x = block(x);
+    for (const GptBlock& block : blocks) x = block(x);
     return head(norm(x));
   }
 };

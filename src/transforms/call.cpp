@@ -13,7 +13,7 @@
 namespace lisse {
 namespace {
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kCallPrimitives({
     {"call", [](const Attributes& a) { return make_op<Call>(a.graph("body")); }, PrimitiveEntry::kAnyOperands,
      "call{body=graph(%0: f32[3], %1: f32[3]) {\n%2: f32[3] = mul %0 %1\n%3: f32[3] = sin %2\nreturn %3 %1\n}} f32[3] "
      "f32[3]"},

@@ -37,7 +37,7 @@ class Name final : public InlinedPrimitive {
   std::string label_;
 };
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kCheckpointPrimitives({
     {"checkpoint_name", [](const Attributes& a) { return make_op<Name>(a.text("name")); }, 1,
      R"(checkpoint_name{name="hidden"} f32[2,3])"},
 });

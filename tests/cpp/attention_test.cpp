@@ -15,7 +15,7 @@
 namespace lisse {
 namespace {
 
-Program program_of(const flat::Function& f, const Shape& shape, size_t arguments, DType dtype = float32) {
+Program attention_program(const flat::Function& f, const Shape& shape, size_t arguments, DType dtype = float32) {
   Dump dump("test");
   return lower(*simplify(stage_closed(f, std::vector<ArrayType>(arguments, {dtype, shape})), dump));
 }
@@ -37,7 +37,7 @@ Arrays causal_by_hand(const Arrays& in) {
 TEST(Attention, BothPassesTakeMemoryLinearInTheLength) {
   const Shape shape{2, 8192, 4, 64};
   for (const flat::Function& f : {flat::Function(causal), flat::Function(causal_by_hand)}) {
-    const Program program = program_of(backward_of(f), shape, 4);
+    const Program program = attention_program(backward_of(f), shape, 4);
     // The forward pass, the sums of the output times its cotangent, the backward pass, and by hand the scale.
     EXPECT_LE(program.launches.size(), 4);
     EXPECT_EQ(std::get<AttentionLaunch>(program.launches.back().work).shape.rules.ahead, 0);
@@ -54,9 +54,9 @@ TEST(Attention, ReadsThePartsOfOneProjectionInPlace) {
     }
     return causal(parts);
   };
-  EXPECT_EQ(program_of(attend, {2, 50, 192}, 1).launches.size(), 1);
+  EXPECT_EQ(attention_program(attend, {2, 50, 192}, 1).launches.size(), 1);
   // One more kernel rounds the output.
-  EXPECT_EQ(program_of(attend, {2, 50, 192}, 1, bfloat16).launches.size(), 2);
+  EXPECT_EQ(attention_program(attend, {2, 50, 192}, 1, bfloat16).launches.size(), 2);
 }
 
 }  // namespace

@@ -7,13 +7,10 @@
 #include "lisse/lax.h"
 #include "lisse/operators.h"
 #include "lisse/transforms.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
-
-using Floats = std::vector<float>;
-
-Array number(float value) { return Array::scalar(value, {float32}); }
 
 struct Orbit {
   Array value, steps;

@@ -13,14 +13,11 @@
 #include "lisse/lax.h"
 #include "lisse/operation.h"
 #include "lisse/operators.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
 
-using Floats = std::vector<float>;
-
-Array vector_of(const Floats& values) { return Array::from_vector(values); }
-Floats floats(const Array& x) { return x.to_vector<float>(); }
 Array sum_of_cubes(const Array& x) { return lax::reduce_sum(x * x * x, {0}); }
 
 TEST(CustomDerivatives, JvpRuleReplacesTheDerivative) {

@@ -14,18 +14,17 @@
 #include "lisse/lax.h"
 #include "lisse/operators.h"
 #include "lisse/transforms.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
 
 const std::filesystem::path kTests = LISSE_TESTS;
 
-struct Affine {
+struct Regression {
   Array scale, shift;
   LISSE_FIELDS(scale, shift);
 };
-
-Array floats(const std::vector<float>& values) { return Array::from_vector(values); }
 
 std::string contents_of(const std::filesystem::path& path) {
   std::ostringstream bytes;
@@ -34,22 +33,23 @@ std::string contents_of(const std::filesystem::path& path) {
 }
 
 TEST(Export, AFunctionOfTreesRunsAtEverySize) {
-  const auto f = [](const Affine& layer, const Array& x) {
-    return Affine{x * layer.scale, lax::reduce_sum(x, {0}) / dim_as_value(x.dim(0)) + layer.shift};
+  const auto f = [](const Regression& layer, const Array& x) {
+    return Regression{x * layer.scale, lax::reduce_sum(x, {0}) / dim_as_value(x.dim(0)) + layer.shift};
   };
-  const Affine layer{floats({2}), floats({10})};
+  const Regression layer{vector_of({2}), vector_of({10})};
   const Exported loaded = Exported::deserialize(
       export_function(f, layer, stand_in({float32, symbolic_shape("n", {"n <= 4"})})).serialize());
   EXPECT_EQ(loaded.in_names(), (std::vector<std::string>{"arg0.scale", "arg0.shift", "arg1"}));
   EXPECT_EQ(to_string(loaded.out_avals()[0]), "f32[n]");
 
-  const Affine result = loaded.call_as(layer, layer, floats({1, 2, 6}));
+  const Regression result = loaded.call_as(layer, layer, vector_of({1, 2, 6}));
   EXPECT_EQ(result.scale.to_vector<float>(), (std::vector<float>{2, 4, 12}));
   EXPECT_EQ(result.shift.item<float>(), 13);
   const std::map<std::string, Array> as_map{{"shift", layer.shift}, {"scale", layer.scale}};
   const auto mean = [&](const Array& x) { return lax::reshape(loaded.call(as_map, x)[1], {}); };
-  EXPECT_EQ(grad(mean)(floats({1, 2})).to_vector<float>(), (std::vector<float>{0.5, 0.5}));
-  EXPECT_THROW_SAYING(loaded.call(layer, floats({1, 2, 3, 4, 5})), ShapeError, "n <= 4; n is 5, from axis 0 of arg1");
+  EXPECT_EQ(grad(mean)(vector_of({1, 2})).to_vector<float>(), (std::vector<float>{0.5, 0.5}));
+  EXPECT_THROW_SAYING(loaded.call(layer, vector_of({1, 2, 3, 4, 5})), ShapeError,
+                      "n <= 4; n is 5, from axis 0 of arg1");
   EXPECT_THROW_SAYING(loaded.call(layer), TreeError, "arg1");
 }
 

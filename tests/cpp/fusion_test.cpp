@@ -12,6 +12,7 @@
 #include "lisse/nn.h"
 #include "lisse/operators.h"
 #include "primitives/indexing.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
@@ -25,7 +26,6 @@ Program program_of(const flat::Function& f, Span<Shape> shapes) {
 
 size_t kernels(const flat::Function& f, Span<Shape> shapes) { return program_of(f, shapes).launches.size(); }
 
-Array product(const Array& a, const Array& b) { return lax::dot_general(a, b, {{1}, {0}}); }
 Array row_mean(const Array& x) { return lax::expand_dims(lax::reduce_sum(x, {1}), {1}) / x.dim(1).value(); }
 
 // f's result and the cotangents of its arguments. The last argument is the result's cotangent.

@@ -8,13 +8,10 @@
 #include "lisse/numpy.h"
 #include "lisse/operators.h"
 #include "lisse/transforms.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
-
-using Floats = std::vector<float>;
-
-Array vector_of(const Floats& values) { return Array::from_vector(values); }
 
 Array branch(const Array& x) {
   const Array y = x * x;

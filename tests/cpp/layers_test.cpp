@@ -9,13 +9,13 @@
 #include "lisse/numpy.h"
 #include "lisse/stats.h"
 #include "lisse/transforms.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
 
 Array key(int64_t seed) { return random::key(seed); }
 Array noise(const Shape& shape) { return random::normal(key(7), shape); }
-double distance(const Array& a, const Array& b) { return max(abs(a - b)).item<double>(); }
 
 struct Block {
   nn::LayerNorm norm;

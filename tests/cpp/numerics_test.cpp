@@ -10,12 +10,12 @@
 namespace lisse {
 namespace {
 
-using Values = std::vector<int64_t>;
+using Integers = std::vector<int64_t>;
 
-Array array_of(DType dtype, const Values& values) {
+Array array_of(DType dtype, const Integers& values) {
   return lax::convert_element_type(Array::from_vector(values), dtype);
 }
-Values values_of(const Array& array) { return array.to_vector<int64_t>(); }
+Integers integers_of(const Array& array) { return array.to_vector<int64_t>(); }
 
 TEST(Numerics, IntegerEdgesHaveStatedResults) {
   for (const DType dtype : {int8, int32, int64}) {
@@ -24,23 +24,23 @@ TEST(Numerics, IntegerEdgesHaveStatedResults) {
     const auto width = static_cast<int64_t>(8 * itemsize(dtype));
     const Array x = array_of(dtype, {-7, 7, least, most}), divisor = array_of(dtype, {2, 0, -1, 1});
     const Array amount = array_of(dtype, {width, -1, width + 1, 0});
-    EXPECT_EQ(values_of(lax::add(x, 1)), (Values{-6, 8, least + 1, least}));
-    EXPECT_EQ(values_of(lax::abs(x)), (Values{7, 7, least, most}));
-    EXPECT_EQ(values_of(lax::div(x, divisor)), (Values{-3, -1, least, most}));
-    EXPECT_EQ(values_of(lax::rem(x, divisor)), (Values{-1, 7, 0, 0}));
-    EXPECT_EQ(values_of(lax::shift_left(x, amount)), (Values{0, 0, 0, most}));
-    EXPECT_EQ(values_of(lax::shift_right_logical(x, amount)), (Values{0, 0, 0, most}));
-    EXPECT_EQ(values_of(lax::shift_right_arithmetic(x, amount)), (Values{-1, 0, -1, most}));
+    EXPECT_EQ(integers_of(lax::add(x, 1)), (Integers{-6, 8, least + 1, least}));
+    EXPECT_EQ(integers_of(lax::abs(x)), (Integers{7, 7, least, most}));
+    EXPECT_EQ(integers_of(lax::div(x, divisor)), (Integers{-3, -1, least, most}));
+    EXPECT_EQ(integers_of(lax::rem(x, divisor)), (Integers{-1, 7, 0, 0}));
+    EXPECT_EQ(integers_of(lax::shift_left(x, amount)), (Integers{0, 0, 0, most}));
+    EXPECT_EQ(integers_of(lax::shift_right_logical(x, amount)), (Integers{0, 0, 0, most}));
+    EXPECT_EQ(integers_of(lax::shift_right_arithmetic(x, amount)), (Integers{-1, 0, -1, most}));
   }
-  EXPECT_EQ(values_of(lax::div(array_of(uint8, {7, 0}), 0)), (Values{255, 255}));
+  EXPECT_EQ(integers_of(lax::div(array_of(uint8, {7, 0}), 0)), (Integers{255, 255}));
 }
 
 TEST(Numerics, FloatsSaturateAndIntegersWrap) {
   const Array floats =
       Array::from_vector<float>({-2.9, 2.9, 1e30, -std::numeric_limits<float>::infinity(), std::nanf("")});
-  EXPECT_EQ(values_of(lax::convert_element_type(floats, int32)), (Values{-2, 2, 2147483647, -2147483648, 0}));
-  EXPECT_EQ(values_of(lax::convert_element_type(floats, uint8)), (Values{0, 2, 255, 0, 0}));
-  EXPECT_EQ(values_of(array_of(uint8, {300, -1})), (Values{44, 255}));
+  EXPECT_EQ(integers_of(lax::convert_element_type(floats, int32)), (Integers{-2, 2, 2147483647, -2147483648, 0}));
+  EXPECT_EQ(integers_of(lax::convert_element_type(floats, uint8)), (Integers{0, 2, 255, 0, 0}));
+  EXPECT_EQ(integers_of(array_of(uint8, {300, -1})), (Integers{44, 255}));
   EXPECT_THROW(lax::add(array_of(uint8, {1}), 300), OverflowError);
 }
 

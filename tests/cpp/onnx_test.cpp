@@ -48,7 +48,7 @@ TEST(Onnx, AModelIsAFunctionOfItsParameters) {
 TEST(Onnx, TheFuzzersCorpusIsReadOrRefused) {
   const sandbox::TemporaryFolder folder;
   int count = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(LISSE_ONNX_CORPUS)) {
+  for (const auto& entry : std::filesystem::directory_iterator(LISSE_TESTS "/fuzz/onnx_corpus")) {
     std::ostringstream bytes;
     bytes << std::ifstream(entry.path(), std::ios::binary).rdbuf();
     EXPECT_EQ(fuzz::read_onnx(bytes.str(), folder.path()), entry.path().filename().string().starts_with("sound"))

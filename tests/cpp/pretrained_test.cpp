@@ -8,6 +8,7 @@
 #include "lisse/transforms.h"
 #include "models/decoder.h"
 #include "sandbox.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
@@ -18,8 +19,6 @@ models::Model tiny_llama() {
       "tie_word_embeddings": true, "initializer_range": 0.3})");
   return models::from_config(config, random::key(0));
 }
-
-double distance(const Array& a, const Array& b) { return max(abs(a - b)).item<double>(); }
 
 TEST(Pretrained, AFolderComesBackUnderPythonsNames) {
   const sandbox::TemporaryFolder folder;

@@ -57,7 +57,7 @@ TEST(Save, AMismatchNamesTheTensorAndTheLine) {
 
 TEST(Save, TheFuzzersCorpusIsReadOrRefused) {
   int sound = 0, damaged = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(LISSE_FUZZ_CORPUS)) {
+  for (const auto& entry : std::filesystem::directory_iterator(LISSE_TESTS "/fuzz/corpus")) {
     std::ostringstream bytes;
     bytes << std::ifstream(entry.path(), std::ios::binary).rdbuf();
     const bool is_sound = entry.path().filename().string().starts_with("sound");

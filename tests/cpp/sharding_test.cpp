@@ -20,6 +20,7 @@
 #include "lisse/operators.h"
 #include "lisse/shard_map.h"
 #include "runtime/devices.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
@@ -30,7 +31,6 @@ Mesh mesh_of(const Ints& sizes, const std::vector<std::string>& names) {
 }
 
 Array counting(const Shape& shape) { return lax::reshape(lax::iota(float32, element_count(shape)), shape); }
-Array product(const Array& a, const Array& b) { return lax::dot_general(a, b, {{1}, {0}}); }
 
 TEST(Sharding, JitFollowsItsArgumentsAndOptions) {
   const Mesh mesh = mesh_of({2, 2}, {"data", "model"});

@@ -13,16 +13,16 @@
 namespace lisse {
 namespace {
 
-struct Line {
+struct Slope {
   Array slope, offset;
   LISSE_FIELDS(slope, offset);
 };
 
 // The data lie on y = 2x + 1.
-Array line_loss(const Line& line, const Array& x) { return mean(square(line.slope * x + line.offset - 2 * x - 1)); }
+Array line_loss(const Slope& line, const Array& x) { return mean(square(line.slope * x + line.offset - 2 * x - 1)); }
 
 TEST(Train, AStepDescendsAndLeavesFrozenArraysAlone) {
-  const Line line{zeros({}), zeros({})};
+  const Slope line{zeros({}), zeros({})};
   const train::Step step(line_loss, optim::sgd({.learning_rate = 0.1}), {.accumulate = 2, .trainable = "slope"});
   const auto [state, metrics] = step(step.init(line), Array::from_vector<float>({1, 3}));
   EXPECT_FLOAT_EQ(metrics.at("loss").item<float>(), (9 + 49) / 2.0);
@@ -49,7 +49,7 @@ TEST(Train, AResumedRunEndsAsAnUnbrokenOne) {
   const train::Step step(line_loss, optim::adam({.learning_rate = 0.1}));
   const auto fit = [&](const std::string& directory, int64_t stop_at) {
     train::Loader data(linspace(-1.0, 1.0, 20), {.batch_size = 4}), validation(ones({3}), {2, false});
-    train::Trainer trainer(step, step.init(Line{zeros({}), zeros({})}));
+    train::Trainer trainer(step, step.init(Slope{zeros({}), zeros({})}));
     const auto stop = [&](const train::Progress& progress) {
       if (progress.step == stop_at) trainer.stop();
     };
@@ -59,7 +59,7 @@ TEST(Train, AResumedRunEndsAsAnUnbrokenOne) {
     return trainer.model();
   };
   fit(folder.path(), 13);
-  const Line resumed = fit(folder.path(), 150);
+  const Slope resumed = fit(folder.path(), 150);
   EXPECT_TRUE(tree_equal(resumed, fit("", 150)));
   EXPECT_TRUE(tree_equal(resumed, load(folder / "model.safetensors", resumed)));
   EXPECT_NEAR(resumed.slope.item<float>(), 2, 0.01);
@@ -69,7 +69,7 @@ TEST(Train, AShardedRunFollowsOneDeviceAndLoadsOnIt) {
   if (config::num_cpu_devices() < 4) config::set_num_cpu_devices(4);
   const sandbox::TemporaryFolder folder;
   const train::Step step(line_loss, optim::adam({.learning_rate = 0.1}));
-  const Line line{zeros({8}), zeros({8})};
+  const Slope line{zeros({8}), zeros({8})};
   train::Trainer alone(step, step.init(line));
   train::Trainer spread(step, step.init(line), {.strategy = "fsdp", .mesh = make_mesh({4}, {"data"})});
   for (auto* trainer : {&alone, &spread}) {
@@ -77,7 +77,7 @@ TEST(Train, AShardedRunFollowsOneDeviceAndLoadsOnIt) {
     trainer->fit(data, {.steps = 5, .directory = trainer == &spread ? folder.path() : "", .progress = false});
   }
   EXPECT_EQ(sharding_of(spread.model().slope).shard_shape({8}), Shape{2});
-  const Line loaded = train::load_state(folder.path(), step.init(line)).model;
+  const Slope loaded = train::load_state(folder.path(), step.init(line)).model;
   EXPECT_TRUE(sharding_of(loaded.slope).is_fully_replicated());
   EXPECT_LT(max(abs(loaded.slope - alone.model().slope)).item<float>(), 1e-5);
 }
@@ -106,7 +106,7 @@ TEST(Plan, SplitsTwoLayersByColumnsAndThenRows) {
 TEST(Train, ANonFiniteLossNamesItsStep) {
   const train::Step step(line_loss, optim::sgd({.learning_rate = 0.1}));
   train::Loader data(Array::from_vector<float>({1, 2, NAN}), {.batch_size = 1, .shuffle = false});
-  train::Trainer trainer(step, step.init(Line{zeros({}), zeros({})}));
+  train::Trainer trainer(step, step.init(Slope{zeros({}), zeros({})}));
   EXPECT_THROW_SAYING(trainer.fit(data, {.steps = 5, .progress = false}), ValueError, "the loss is NaN at step 3");
 }
 

@@ -10,16 +10,13 @@
 #include "lisse/lax.h"
 #include "lisse/operators.h"
 #include "lisse/stats.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
 
-using Floats = std::vector<float>;
-
-Array number(float value) { return Array::scalar(value, {float32}); }
 Array vec(const Floats& values) { return Array::from_vector(values); }
 Array two_by_three() { return Array::from_vector(Floats{1, 2, 3, 4, 5, 6}, Shape{2, 3}); }
-Floats values_of(const Array& x) { return x.to_vector<float>(); }
 
 Array cube(const Array& x) { return x * x * x; }
 Array times_square(const Array& x, const Array& y) { return x * y * y; }
@@ -88,15 +85,15 @@ TEST(Linearize, GivesAMapThatCanBeReusedAndTransformed) {
   const auto [y, push] = linearize(cube, number(2));
   EXPECT_EQ(y.item<float>(), 8);
   EXPECT_EQ(push(number(1)).item<float>(), 12);
-  EXPECT_EQ(values_of(jit(vmap(push))(vec({2, 3}))), (Floats{24, 36}));
+  EXPECT_EQ(floats(jit(vmap(push))(vec({2, 3}))), (Floats{24, 36}));
 }
 
 TEST(Vjp, PullsBackToEveryArgument) {
   const auto [y, pull] = vjp(times_square, std::tuple{vec({1, 2}), vec({3, 4})});
   const auto [by_x, by_y] = pull(vec({1, 10}));
-  EXPECT_EQ(values_of(y), (Floats{9, 32}));
-  EXPECT_EQ(values_of(by_x), (Floats{9, 160}));
-  EXPECT_EQ(values_of(by_y), (Floats{6, 160}));
+  EXPECT_EQ(floats(y), (Floats{9, 32}));
+  EXPECT_EQ(floats(by_x), (Floats{9, 160}));
+  EXPECT_EQ(floats(by_y), (Floats{6, 160}));
 }
 
 TEST(Vjp, LeavesAuxOutOfTheDerivative) {
@@ -108,12 +105,12 @@ TEST(Vjp, LeavesAuxOutOfTheDerivative) {
 
 TEST(Vmap, MapsTheAxesThatItIsGiven) {
   const Array x = two_by_three();
-  EXPECT_EQ(values_of(vmap(times_square, {.in_axes = {std::nullopt, 0}})(number(2), vec({1, 3}))), (Floats{2, 18}));
+  EXPECT_EQ(floats(vmap(times_square, {.in_axes = {std::nullopt, 0}})(number(2), vec({1, 3}))), (Floats{2, 18}));
   const Array by_column = vmap(times_square, {.in_axes = {-1, 0}})(x, vec({1, 2, 3}));
   EXPECT_EQ(by_column.shape(), (Shape{3, 2}));
-  EXPECT_EQ(values_of(by_column), (Floats{1, 4, 8, 20, 27, 54}));
-  EXPECT_EQ(values_of(vmap(cube, {.out_axes = 1})(x)), (Floats{1, 64, 8, 125, 27, 216}));
-  EXPECT_EQ(values_of(vmap([] { return number(7); }, {.axis_size = 2})()), (Floats{7, 7}));
+  EXPECT_EQ(floats(by_column), (Floats{1, 4, 8, 20, 27, 54}));
+  EXPECT_EQ(floats(vmap(cube, {.out_axes = 1})(x)), (Floats{1, 64, 8, 125, 27, 216}));
+  EXPECT_EQ(floats(vmap([] { return number(7); }, {.axis_size = 2})()), (Floats{7, 7}));
 }
 
 TEST(Vmap, TakesAxesForEachChild) {
@@ -121,18 +118,18 @@ TEST(Vmap, TakesAxesForEachChild) {
   const auto both = [](const Affine& g, const Array& x) { return std::pair{g(x), g.shift}; };
   const auto [y, shift] =
       vmap(both, {.in_axes = {{0, std::nullopt, std::nullopt}, 0}, .out_axes = {0, std::nullopt}})(f, vec({3, 4}));
-  EXPECT_EQ(values_of(y), (Floats{19, 42}));
+  EXPECT_EQ(floats(y), (Floats{19, 42}));
   EXPECT_EQ(shift.shape(), Shape{});
 }
 
 TEST(Transforms, NestInAnyOrder) {
   const Array x = vec({1, 2, 3});
   const Floats slopes{3, 12, 27};
-  EXPECT_EQ(values_of(jit(vmap(grad(cube)))(x)), slopes);
-  EXPECT_EQ(values_of(vmap(jit(grad(cube)))(x)), slopes);
-  EXPECT_EQ(values_of(vmap(grad(jit(jit(cube))))(x)), slopes);
-  EXPECT_EQ(values_of(grad([](const Array& v) { return lax::reduce_sum(vmap(jit(cube))(v), {0}); })(x)), slopes);
-  EXPECT_EQ(values_of(jvp(vmap(jit(grad(cube))), x, vec({1, 1, 1})).second), (Floats{6, 12, 18}));
+  EXPECT_EQ(floats(jit(vmap(grad(cube)))(x)), slopes);
+  EXPECT_EQ(floats(vmap(jit(grad(cube)))(x)), slopes);
+  EXPECT_EQ(floats(vmap(grad(jit(jit(cube))))(x)), slopes);
+  EXPECT_EQ(floats(grad([](const Array& v) { return lax::reduce_sum(vmap(jit(cube))(v), {0}); })(x)), slopes);
+  EXPECT_EQ(floats(jvp(vmap(jit(grad(cube))), x, vec({1, 1, 1})).second), (Floats{6, 12, 18}));
 }
 
 TEST(EvalShape, ComputesNothing) {
@@ -160,7 +157,7 @@ TEST(Jit, TracesOnceForEachSignatureAndSharesTracesWithCopies) {
   EXPECT_EQ(decltype(f)(f)(Affine{number(3), number(0), 2}, number(2)).item<float>(), 12);
   EXPECT_EQ(traces, 1);
   EXPECT_EQ(f(Affine{number(3), number(0), 3}, number(2)).item<float>(), 24);
-  EXPECT_EQ(values_of(f(Affine{number(3), number(0), 3}, vec({1, 2}))), (Floats{3, 24}));
+  EXPECT_EQ(floats(f(Affine{number(3), number(0), 3}, vec({1, 2}))), (Floats{3, 24}));
   EXPECT_EQ(traces, 3);
   EXPECT_EQ(f.cache_size(), 3);
   f.clear_cache();
@@ -201,7 +198,7 @@ TEST(Jit, DonatesOnlyTheChosenArguments) {
   const Affine given{vec({3, 4}), vec({5, 6})};
   const auto step =
       jit([](const Array& x, const Affine& f) { return Affine{f(x), f.shift + x}; }, {.donate_argnums = {-1}});
-  EXPECT_EQ(values_of(step(kept, given).scale), (Floats{8, 14}));
+  EXPECT_EQ(floats(step(kept, given).scale), (Floats{8, 14}));
   EXPECT_FALSE(kept.is_donated());
   EXPECT_TRUE(given.scale.is_donated());
   EXPECT_TRUE(given.shift.is_donated());

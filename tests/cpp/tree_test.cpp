@@ -7,15 +7,12 @@
 
 #include "expect_error.h"
 #include "lisse/operators.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
 
-using Floats = std::vector<float>;
-
-Array number(float value) { return Array::scalar(value, {float32}); }
-
-Floats values_of(const Arrays& leaves) {
+Floats leaf_values(const Arrays& leaves) {
   Floats values;
   for (const Array& leaf : leaves) values.push_back(leaf.item<float>());
   return values;
@@ -70,10 +67,10 @@ struct tree::Container<Pose> {
 namespace {
 
 TEST(Tree, ListsLeavesDepthFirstAndMapsByKey) {
-  EXPECT_EQ(values_of(tree::leaves(make_model())), (Floats{1, 2, 3, 4, 5}));
+  EXPECT_EQ(leaf_values(tree::leaves(make_model())), (Floats{1, 2, 3, 4, 5}));
   const auto nested = std::tuple{std::pair{number(1), 7}, std::array{number(2), number(3)}, "text"};
-  EXPECT_EQ(values_of(tree::leaves(nested)), (Floats{1, 2, 3}));
-  EXPECT_EQ(values_of(tree::leaves(Branch{number(1), {{number(2), {{number(3), {}}}}}})), (Floats{1, 2, 3}));
+  EXPECT_EQ(leaf_values(tree::leaves(nested)), (Floats{1, 2, 3}));
+  EXPECT_EQ(leaf_values(tree::leaves(Branch{number(1), {{number(2), {{number(3), {}}}}}})), (Floats{1, 2, 3}));
   EXPECT_TRUE(tree::leaves(std::tuple{1.5, std::vector<bool>{true}, Array()}).empty());
 }
 
@@ -91,7 +88,7 @@ TEST(Tree, PrintsItsStructureAndPaths) {
 TEST(Tree, UnflattenKeepsStaticValues) {
   const auto [leaves, structure] = tree::flatten(make_model());
   const Model reversed = tree::unflatten(structure, {leaves.rbegin(), leaves.rend()});
-  EXPECT_EQ(values_of(tree::leaves(reversed)), (Floats{5, 4, 3, 2, 1}));
+  EXPECT_EQ(leaf_values(tree::leaves(reversed)), (Floats{5, 4, 3, 2, 1}));
   EXPECT_EQ(reversed.name, "tiny");
   EXPECT_EQ(reversed.layers[1].activation, Activation::kGelu);
   EXPECT_FALSE(reversed.layers[1].bias.has_value());
@@ -128,7 +125,7 @@ TEST(Tree, MapsOverSeveralTrees) {
   const Model squares = tree::map([](const auto& x) { return x * x; }, model);
   const Model sums =
       tree::map([](const Array& a, const Array& b, const Array& c) { return a + b + c; }, model, squares, model);
-  EXPECT_EQ(values_of(tree::leaves(sums)), (Floats{3, 8, 15, 24, 35}));
+  EXPECT_EQ(leaf_values(tree::leaves(sums)), (Floats{3, 8, 15, 24, 35}));
   EXPECT_EQ(tree::map([](const Array& x) { return -x; }, number(2)).item<float>(), -2);
 }
 

@@ -10,19 +10,18 @@
 #include "lisse/shorthand.h"
 #include "lisse/test_util.h"
 #include "lisse/tree_util.h"
+#include "small_arrays.h"
 
 namespace lisse {
 namespace {
 
-using Floats = std::vector<float>;
-
-struct Model {
+struct Network {
   std::vector<Array> weights;
   Array steps;
   LISSE_FIELDS(weights, steps);
 };
 
-Model model() {
+Network model() {
   return {{Array::from_vector(Floats{1, 2, 3, 4}, Shape{2, 2}), Array::from_vector(Floats{5})},
           Array::scalar(6, {int32})};
 }
@@ -40,7 +39,7 @@ TEST(TreeUtil, PathsNameTheFields) {
 TEST(TreeUtil, RavelsAndRestoresShapesAndDtypes) {
   const auto [vector, unravel] = flatten_util::ravel_pytree(model());
   EXPECT_EQ(vector.to_vector<float>(), (Floats{1, 2, 3, 4, 5, 6}));
-  const Model moved = unravel(vector + 1);
+  const Network moved = unravel(vector + 1);
   EXPECT_EQ(moved.weights[0].shape(), (Shape{2, 2}));
   EXPECT_EQ(moved.steps.dtype(), int32);
   EXPECT_EQ(moved.steps.item<int>(), 7);

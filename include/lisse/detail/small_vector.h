@@ -25,19 +25,19 @@ class SmallVector {
   using const_iterator = const T*;
 
   SmallVector() noexcept {}  // NOLINT(modernize-use-equals-default): `{}` must not zero the storage
-  SmallVector(std::initializer_list<T> items) { insert(end(), items.begin(), items.end()); }
+  SmallVector(std::initializer_list<T> items) { append(items.begin(), items.size()); }
   SmallVector(size_t count, const T& item) { resize(count, item); }
   template <class Iterator>
     requires(!std::is_integral_v<Iterator>)
   SmallVector(Iterator first, Iterator last) {
     for (; first != last; ++first) push_back(*first);
   }
-  SmallVector(const SmallVector& other) { insert(end(), other.begin(), other.end()); }
+  SmallVector(const SmallVector& other) { append(other.data_, other.size_); }
   SmallVector(SmallVector&& other) noexcept { take(other); }
   SmallVector& operator=(const SmallVector& other) {
     if (this != &other) {
       clear();
-      insert(end(), other.begin(), other.end());
+      append(other.data_, other.size_);
     }
     return *this;
   }
@@ -93,7 +93,7 @@ class SmallVector {
     for (size_t i = 0; i < count; ++i) data_[at + i] = first[i];
     size_ += static_cast<uint32_t>(count);
   }
-  void append(const SmallVector& other) { insert(end(), other.begin(), other.end()); }
+  void append(const SmallVector& other) { append(other.data_, other.size_); }
   void erase(const T* position) {
     for (size_t i = position - data_; i + 1 < size_; ++i) data_[i] = data_[i + 1];
     --size_;
@@ -109,6 +109,11 @@ class SmallVector {
 
  private:
   T* local() { return reinterpret_cast<T*>(storage_); }
+  void append(const T* items, size_t count) {
+    reserve(size_ + count);
+    for (size_t i = 0; i < count; ++i) data_[size_ + i] = items[i];
+    size_ += static_cast<uint32_t>(count);
+  }
   void reserve(size_t count) {
     if (count > capacity_) [[unlikely]] {
       grow(2 * count);

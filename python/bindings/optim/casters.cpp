@@ -72,7 +72,7 @@ nb::object update(const NativeOptimizer& self, nb::handle updates, const Tree& s
   return Caster<Optimizer::Step>::dump(self.optimizer.update(arrays_of(updates), state, params, extra));
 }
 
-const Registration registration("optim_support", [](Scope& m) {
+const Registration casters_names("optim_support", [](Scope& m) {
   const auto itself = [](nb::handle self, Ignored /*memo*/) { return self; };
   Scope optimizer(nb::class_<NativeOptimizer>(m.object(), "NativeOptimizer", "An optimizer that is written in C++."));
   optimizer.def("init", "(self, params: PyTree) -> PyTree", "The state before the first step.",

@@ -42,7 +42,7 @@ std::pair<Array, Tree> from_state(nb::handle f, const Tree& params, const ArrayO
                                           value.value, grad);
 }
 
-const Registration registration("optim", [](Scope& m) {
+const Registration lbfgs_names("optim", [](Scope& m) {
   m.def("scale_by_lbfgs", "(memory_size: int = 10, scale_init_precond: bool = True) -> Optimizer",
         "Multiplies by an estimate of the inverse Hessian, made from the last steps.", optim::scale_by_lbfgs);
   m.def("scale_by_zoom_linesearch",
@@ -64,7 +64,7 @@ const Registration registration("optim", [](Scope& m) {
         "L-BFGS. Unless `linesearch` is None, its update needs `value=`, `grad=` and `value_fn=`.", lbfgs);
 });
 
-const Registration support("optim_support", [](Scope& m) {
+const Registration lbfgs_support("optim_support", [](Scope& m) {
   m.def("from_state",
         "(f: Callable[..., Any], params: PyTree, value: ArrayLike | None, grad: PyTree) -> tuple[Array, PyTree]",
         "See lisse.optim.value_and_grad_from_state.", from_state);

@@ -122,7 +122,7 @@ void bind_ctc(Scope& m) {
         });
 }
 
-const Registration registration("optim_losses", [](Scope& m) {
+const Registration losses_names("optim_losses", [](Scope& m) {
   bind_ctc(m);
   bind_regression(m);
   bind_classification(m);

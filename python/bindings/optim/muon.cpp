@@ -53,7 +53,7 @@ Optimizer muon(const optim::Schedule& rate, nb::handle coefficients, int64_t ste
                       rms});
 }
 
-const Registration registration("optim_contrib", [](Scope& m) {
+const Registration muon_names("optim_contrib", [](Scope& m) {
   m.def("scale_by_muon",
         "(ns_coeffs: Any = 'standard', ns_steps: int = 5, beta: ArrayLike = 0.95, eps: ArrayLike = 1e-8, mu_dtype: "
         "DTypeLike | None = None, *, nesterov: bool = True, adaptive: bool = False, preconditioning: str = "

@@ -182,7 +182,7 @@ void bind_noise_and_polyak(Scope& m) {
         });
 }
 
-const Registration registration("optim", [](Scope& m) {
+const Registration optimizers_names("optim", [](Scope& m) {
   bind_adam_family(m);
   bind_others(m);
   bind_noise_and_polyak(m);

@@ -13,7 +13,7 @@ optim::BoundariesAndScales to_scales(const std::optional<nb::dict>& given) {
   return scales;
 }
 
-const Registration registration("optim_schedules", [](Scope& m) {
+const Registration schedules_names("optim_schedules", [](Scope& m) {
   m.def("constant_schedule", "(value: ArrayLike) -> Schedule", "The same value at every step.",
         optim::constant_schedule);
   m.def("join_schedules", "(schedules: Any, boundaries: Any) -> Schedule",

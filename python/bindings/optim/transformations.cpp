@@ -131,7 +131,7 @@ void bind_adaptive(Scope& m) {
         "The steps of Rprop, uphill.", from_fields<optim::scale_by_rprop, Number, Number, Number, Number, Number>);
 }
 
-const Registration registration("optim", [](Scope& m) {
+const Registration transformations_names("optim", [](Scope& m) {
   bind_scaling(m);
   bind_adaptive(m);
 });

@@ -49,7 +49,7 @@ Optimizer inject(const nb::object& factory, const nb::dict& hyperparams, Optiona
   return optim::inject_hyperparams(make, schedules, dtype);
 }
 
-const Registration registration("optim", [](Scope& m) {
+const Registration wrappers_names("optim", [](Scope& m) {
   m.def("chain", "(*args: GradientTransformation) -> Optimizer",
         "Each transformation changes the updates of the one before. The state is a tuple of theirs.", optim::chain);
   m.def("named_chain", "(*args: Any) -> Optimizer", "A chain of (name, transformation) pairs, whose state is a dict.",
@@ -107,7 +107,7 @@ const Registration registration("optim", [](Scope& m) {
         "The root mean square, but at least `min_rms`, with a finite derivative at 0.", optim::safe_root_mean_squares);
 });
 
-const Registration support("optim_support", [](Scope& m) {
+const Registration wrappers_support("optim_support", [](Scope& m) {
   m.def("masked", "(inner: GradientTransformation, mask: MaskOrFn) -> Optimizer", "See lisse.optim.masked.",
         optim::masked);
   m.def("partition", "(transforms: Any, labels: Any) -> Optimizer", "See lisse.optim.partition.", partition);

@@ -13,10 +13,7 @@ namespace {
 
 using Values = Emitter::Values;
 
-constexpr int kLineBytes = 64;
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
-
-int lanes_of(const Target& target, DType dtype) { return target.vector_bytes / static_cast<int>(itemsize(dtype)); }
 
 Value exp_of(const Value& x) { return emit_math(ScalarOp::kExp, {x}); }
 // What to take from scores before exp. Until a query has seen a key its peak is -inf, and -inf - -inf would be NaN.
@@ -25,7 +22,7 @@ Value shift_for(const Value& peak) { return select(peak == kHidden, 0, peak); }
 void emit_scale_rows(Emitter& emitter, DType from, DType dtype) {
   using A = ScaleRowsArguments;
   const Fields<A> field(emitter);
-  const int lanes = lanes_of(emitter.target(), dtype);
+  const int lanes = emitter.target().lanes(dtype);
   const Value width = field(&A::width), whole = width & -lanes, accumulate = field(&A::accumulate) != 0;
   emitter.loop(0, field(&A::rows), 1, [&](const Value& row) {
     const Pointer source = field(&A::source, from) + row * field(&A::source_stride);
@@ -186,7 +183,7 @@ class QueryEmitter {
       : emitter_(emitter),
         field_(emitter),
         dtype_(dtype),
-        lanes_(lanes_of(emitter.target(), dtype)),
+        lanes_(emitter.target().lanes(dtype)),
         keys_(field_(&A::keys, from)),
         values_(field_(&A::values, from)),
         scores_(field_(&A::scores, dtype)),
@@ -278,10 +275,10 @@ class QueryEmitter {
 };
 
 // A tile is narrower than a matrix product's where that is wider than the usual head.
-AttentionBlocking choose_blocking(const AttentionShape& shape) {
+AttentionBlocking attention_blocking(const AttentionShape& shape) {
   constexpr int64_t kMostSingleQueries = 8;
   const Target& target = host_target();
-  const int64_t lanes = lanes_of(target, shape.working_dtype());
+  const int64_t lanes = target.lanes(shape.working_dtype());
   const int64_t vectors = target.vector_registers > 16 && target.vector_bytes == 16 ? 4 : 2;
   return {.tile_rows = target.vector_registers > 16 && vectors == 2 ? 8 : 6,
           .tile_columns = vectors * lanes,
@@ -291,7 +288,7 @@ AttentionBlocking choose_blocking(const AttentionShape& shape) {
 
 std::vector<std::pair<AttentionCode, CodeRequest>> needed_code(const AttentionShape& shape) {
   using enum AttentionCode;
-  const AttentionBlocking blocking = choose_blocking(shape);
+  const AttentionBlocking blocking = attention_blocking(shape);
   const DType from = shape.dtype, dtype = shape.working_dtype();
   const auto rows = static_cast<int>(blocking.tile_rows), columns = static_cast<int>(blocking.tile_columns);
   std::vector<std::pair<AttentionCode, CodeRequest>> needed;
@@ -341,7 +338,7 @@ std::vector<CodeRequest> attention_requests(const AttentionShape& shape) {
 }
 
 std::unique_ptr<Step> make_attention_step(const AttentionShape& shape, const Code*& code) {
-  AttentionPlan plan{shape, choose_blocking(shape), {}};
+  AttentionPlan plan{shape, attention_blocking(shape), {}};
   for (const auto& [which, request] : needed_code(shape)) plan.code[static_cast<size_t>(which)] = *code++;
   return make<attention_step>(std::move(plan));
 }

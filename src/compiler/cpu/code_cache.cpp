@@ -75,7 +75,7 @@ LoadedCode& loaded_code() {
 }
 
 template <class Use>
-std::string generate(const CodeRequest& request, const std::string& name, const Use& use) {
+std::string generate_object(const CodeRequest& request, const std::string& name, const Use& use) {
   Emitter emitter(host_target(), name, request.pointer_parameters);
   request.emit(emitter);
   emitter.finish();
@@ -89,7 +89,7 @@ Code load_or_compile(const CodeRequest& request) {
   std::optional<std::string> object = load_cached_object(key);
   count(object ? &Stats::disk_cache_hits : &Stats::kernels_compiled);
   if (!object) {
-    object = generate(request, name, object_code);
+    object = generate_object(request, name, object_code);
     store_cached_object(key, *object);
   }
   return loaded_code().load(request.key, *object, name);
@@ -124,12 +124,12 @@ std::vector<Code> find_code(const std::vector<CodeRequest>& requests) {
 }
 
 std::string assembly_of(const CodeRequest& request) {
-  return generate(request, request.key.substr(0, request.key.find(' ')), assembly_text);
+  return generate_object(request, request.key.substr(0, request.key.find(' ')), assembly_text);
 }
 
 void dump_code(const CodeRequest& request, const std::string& name, Dump& dump) {
-  dump.write(name + ".ll", [&] { return generate(request, name, ir_text); });
-  dump.write(name + ".s", [&] { return generate(request, name, assembly_text); });
+  dump.write(name + ".ll", [&] { return generate_object(request, name, ir_text); });
+  dump.write(name + ".s", [&] { return generate_object(request, name, assembly_text); });
 }
 
 }  // namespace lisse::cpu

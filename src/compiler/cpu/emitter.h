@@ -79,6 +79,7 @@ Value extract_lane(const Value& x, int lane);
 // Lanes of a followed by b, picked by number. One picked as kAnyLane is undefined.
 inline constexpr int kAnyLane = -1;
 Value pick_lanes(const Value& a, const Value& b, const std::vector<int>& picks);
+Value lanes_from(const Value& x, int first, int count);
 // Of a square of vectors, whose side is a power of two.
 std::vector<Value> transposed(std::vector<Value> rows);
 Value any_lane(const Value& mask);

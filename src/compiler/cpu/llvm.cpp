@@ -13,12 +13,6 @@
 namespace lisse::cpu {
 namespace {
 
-std::string take(char* message) {
-  std::string text = message != nullptr ? message : "";
-  LLVMDisposeMessage(message);
-  return text;
-}
-
 void require_success(LLVMErrorRef error) {
   if (error == nullptr) return;
   char* message = LLVMGetErrorMessage(error);
@@ -48,7 +42,7 @@ LLVMTargetMachineRef machine_for(const Target& target) {
     if (target.triple != host_target().triple) initialize_all();
     LLVMTargetRef backend = nullptr;
     char* error = nullptr;
-    if (LLVMGetTargetFromTriple(target.triple.c_str(), &backend, &error) != 0) throw InternalError(take(error));
+    if (LLVMGetTargetFromTriple(target.triple.c_str(), &backend, &error) != 0) throw InternalError(take_message(error));
     machine.reset(LLVMCreateTargetMachine(backend, target.triple.c_str(), target.cpu.c_str(), target.features.c_str(),
                                           LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
     made_for = wanted;
@@ -59,12 +53,12 @@ LLVMTargetMachineRef machine_for(const Target& target) {
 std::string generate(const Emitter& emitter, LLVMCodeGenFileType kind) {
   char* message = nullptr;
   const bool is_broken = LLVMVerifyModule(emitter.module(), LLVMReturnStatusAction, &message) != 0;
-  if (const std::string fault = take(message); is_broken)
+  if (const std::string fault = take_message(message); is_broken)
     throw InternalError("Lisse generated invalid code", {.detail = fault});
   LLVMMemoryBufferRef buffer = nullptr;
   if (LLVMTargetMachineEmitToMemoryBuffer(machine_for(emitter.target()), emitter.module(), kind, &message, &buffer) !=
       0) {
-    throw InternalError("LLVM could not compile a kernel", {.detail = take(message)});
+    throw InternalError("LLVM could not compile a kernel", {.detail = take_message(message)});
   }
   std::string bytes(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
   LLVMDisposeMemoryBuffer(buffer);
@@ -103,7 +97,13 @@ void unload(LLVMOrcResourceTrackerRef tracker) {
 
 std::string object_code(const Emitter& emitter) { return generate(emitter, LLVMObjectFile); }
 std::string assembly_text(const Emitter& emitter) { return generate(emitter, LLVMAssemblyFile); }
-std::string ir_text(const Emitter& emitter) { return take(LLVMPrintModuleToString(emitter.module())); }
+std::string ir_text(const Emitter& emitter) { return take_message(LLVMPrintModuleToString(emitter.module())); }
+
+std::string take_message(char* message) {
+  std::string text = message != nullptr ? message : "";
+  LLVMDisposeMessage(message);
+  return text;
+}
 
 std::string llvm_version() {
   unsigned major = 0, minor = 0, patch = 0;

@@ -14,6 +14,8 @@ std::string object_code(const Emitter& emitter);
 std::string assembly_text(const Emitter& emitter);
 std::string ir_text(const Emitter& emitter);
 std::string llvm_version();
+// Copies a text that LLVM allocated, and frees it.
+std::string take_message(char* message);
 
 // An object in executable memory. Only one thread at a time may make or destroy these.
 class LoadedObject {

@@ -13,12 +13,6 @@ namespace {
 
 using Values = Emitter::Values;
 
-Value lanes_from(const Value& x, int first, int count) {
-  std::vector<int> picks(count);
-  std::iota(picks.begin(), picks.end(), first);
-  return pick_lanes(x, x, picks);
-}
-
 // Combines the halves of a vector until `lanes` are left.
 Value fold_lanes(ScalarOp op, Value x, int lanes) {
   while (x.lanes > lanes) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/cpu/emitter.h"
+#include "compiler/cpu/routines.h"
 #include "lisse/error.h"
 
 namespace lisse::cpu {
@@ -10,61 +10,43 @@ namespace {
 
 using Values = Emitter::Values;
 
-int lanes_of(const Target& target, DType dtype) { return target.vector_bytes / static_cast<int>(itemsize(dtype)); }
-
-// Reads the fields of a struct: by default, of the function's one argument.
-class Fields {
- public:
-  explicit Fields(Emitter& emitter) : bytes_(emitter.parameter(0, uint8)) {}
-  explicit Fields(const Pointer& bytes) : bytes_(bytes) {}
-  Value integer(size_t offset) const { return (bytes_ + offset).as(int64).load(); }
-  Pointer pointer(size_t offset, DType pointee) const { return (bytes_ + offset).load_pointer(pointee); }
-
- private:
-  Pointer bytes_;
-};
-
 class TileEmitter {
  public:
   TileEmitter(Emitter& emitter, DType dtype, int rows, int columns, PackSource lhs)
       : emitter_(emitter),
         dtype_(dtype),
         most_rows_(rows),
-        lanes_(lanes_of(emitter.target(), dtype)),
+        lanes_(emitter.target().lanes(dtype)),
         vectors_(columns / lanes_),
         lhs_source_(lhs),
-        fields_(emitter) {}
+        field_(emitter) {}
 
   void run() {
-    emitter_.loop(0, field(offsetof(TileArguments, tiles)), 1, [&](const Value& tile) {
+    emitter_.loop(0, field_(&TileArguments::tiles), 1, [&](const Value& tile) {
       prefetch(tile);
-      const Value wanted = field(offsetof(TileArguments, rows));
+      const Value wanted = field_(&TileArguments::rows);
       for (int rows = most_rows_; rows > 0; --rows) emitter_.when(wanted == rows, [&] { emit(rows, tile); });
     });
   }
 
  private:
-  Value field(size_t offset) const { return fields_.integer(offset); }
-
   void prefetch(const Value& tile) {
-    emitter_.loop(0, field(offsetof(TileArguments, prefetch_count)), 1, [&](const Value& number) {
-      const Fields request(fields_.pointer(offsetof(TileArguments, prefetches), uint8) + number * sizeof(Prefetch));
-      const Pointer start =
-          request.pointer(offsetof(Prefetch, address), uint8) + tile * request.integer(offsetof(Prefetch, tile_stride));
-      const Value lines =
-          select(tile < request.integer(offsetof(Prefetch, tiles)), request.integer(offsetof(Prefetch, lines)), 0);
-      const Value stride = request.integer(offsetof(Prefetch, line_stride));
+    emitter_.loop(0, field_(&TileArguments::prefetch_count), 1, [&](const Value& number) {
+      const Fields<Prefetch> request(field_(&TileArguments::prefetches, uint8) + number * sizeof(Prefetch));
+      const Pointer start = request(&Prefetch::address, uint8) + tile * request(&Prefetch::tile_stride);
+      const Value lines = select(tile < request(&Prefetch::tiles), request(&Prefetch::lines), 0);
+      const Value stride = request(&Prefetch::line_stride);
       emitter_.loop(0, lines, 1, [&](const Value& line) { (start + line * stride).prefetch(Pointer::Cache::kL2); });
     });
   }
 
   // The code for exactly `rows` rows.
   void emit(int rows, const Value& tile) {
-    const Value row_stride = field(offsetof(TileArguments, out_row_stride));
-    const Pointer out = fields_.pointer(offsetof(TileArguments, out), dtype_) + tile * (vectors_ * lanes_);
+    const Value row_stride = field_(&TileArguments::out_row_stride);
+    const Pointer out = field_(&TileArguments::out, dtype_) + tile * (vectors_ * lanes_);
     for (int row = 0; row < rows; ++row) (out + row_stride * row).prefetch();
-    const Pointer rhs = fields_.pointer(offsetof(TileArguments, rhs), dtype_);
-    const Values sums = multiply(rhs + tile * field(offsetof(TileArguments, depth)) * (vectors_ * lanes_), rows);
+    const Pointer rhs = field_(&TileArguments::rhs, dtype_);
+    const Values sums = multiply(rhs + tile * field_(&TileArguments::depth) * (vectors_ * lanes_), rows);
     std::vector<Pointer> cells;
     for (int row = 0; row < rows; ++row) {
       for (int vector = 0; vector < vectors_; ++vector) cells.push_back(out + (row_stride * row + vector * lanes_));
@@ -74,23 +56,23 @@ class TileEmitter {
       for (size_t i = 0; i < sums.size(); ++i) totals.push_back(cells[i].load(lanes_) + sums[i]);
       return totals;
     };
-    const Values totals = emitter_.branch(field(offsetof(TileArguments, accumulate)) != 0, with_earlier, sums);
+    const Values totals = emitter_.branch(field_(&TileArguments::accumulate) != 0, with_earlier, sums);
     for (size_t i = 0; i < totals.size(); ++i) cells[i].store(totals[i]);
   }
 
   Value row_offset(int row) const {
     if (lhs_source_ == PackSource::kAlongWidth) return emitter_.constant(row);
-    if (lhs_source_ != PackSource::kTabled) return field(offsetof(TileArguments, lhs_row_stride)) * row;
-    return (fields_.pointer(offsetof(TileArguments, row_offsets), int64) + row).load();
+    if (lhs_source_ != PackSource::kTabled) return field_(&TileArguments::lhs_row_stride) * row;
+    return (field_(&TileArguments::row_offsets, int64) + row).load();
   }
 
   // Each step loads a row of the rhs once, and multiplies it by one element from each row of the lhs.
   Values multiply(const Pointer& rhs, int rows) {
     const Value depth_stride = lhs_source_ == PackSource::kStrided
-                                   ? field(offsetof(TileArguments, lhs_depth_stride))
+                                   ? field_(&TileArguments::lhs_depth_stride)
                                    : emitter_.constant(lhs_source_ == PackSource::kAlongWidth ? most_rows_ : 1);
-    const Pointer table = fields_.pointer(offsetof(TileArguments, depth_offsets), int64);
-    const Pointer lhs = fields_.pointer(offsetof(TileArguments, lhs), dtype_);
+    const Pointer table = field_(&TileArguments::depth_offsets, int64);
+    const Pointer lhs = field_(&TileArguments::lhs, dtype_);
     std::vector<Pointer> lhs_rows;
     lhs_rows.reserve(rows);
     for (int row = 0; row < rows; ++row) lhs_rows.push_back(lhs + row_offset(row));
@@ -108,7 +90,7 @@ class TileEmitter {
       }
       return sums;
     };
-    const Value depth = field(offsetof(TileArguments, depth));
+    const Value depth = field_(&TileArguments::depth);
     Values sums(static_cast<size_t>(rows) * vectors_, emitter_.constant(0, dtype_, lanes_));
     if (rows < most_rows_) return emitter_.loop(0, depth, 1, sums, step);  // an edge isn't worth more code
     constexpr int kUnroll = 4;
@@ -124,20 +106,20 @@ class TileEmitter {
   DType dtype_;
   int most_rows_, lanes_, vectors_;
   PackSource lhs_source_;
-  Fields fields_;
+  Fields<TileArguments> field_;
 };
 
 class PackEmitter {
  public:
   PackEmitter(Emitter& emitter, DType dtype, int width) : emitter_(emitter), width_(width) {
-    const Fields fields(emitter);
-    source_ = fields.pointer(offsetof(PackArguments, source), dtype);
-    panels_ = fields.pointer(offsetof(PackArguments, panels), dtype);
-    depth_ = fields.integer(offsetof(PackArguments, depth));
-    panel_depth_ = depth_ + fields.integer(offsetof(PackArguments, skipped_depth));
-    total_width_ = fields.integer(offsetof(PackArguments, width));
-    depth_stride_ = fields.integer(offsetof(PackArguments, depth_stride));
-    width_stride_ = fields.integer(offsetof(PackArguments, width_stride));
+    const Fields<PackArguments> field(emitter);
+    source_ = field(&PackArguments::source, dtype);
+    panels_ = field(&PackArguments::panels, dtype);
+    depth_ = field(&PackArguments::depth);
+    panel_depth_ = depth_ + field(&PackArguments::skipped_depth);
+    total_width_ = field(&PackArguments::width);
+    depth_stride_ = field(&PackArguments::depth_stride);
+    width_stride_ = field(&PackArguments::width_stride);
     whole_width_ = total_width_ / width * width;
   }
 
@@ -161,7 +143,7 @@ class PackEmitter {
   }
 
   void transpose_squares() {
-    const int lanes = std::min(lanes_of(emitter_.target(), source_.dtype), 8);
+    const int lanes = std::min(emitter_.target().lanes(source_.dtype), 8);
     const Value whole_depth = depth_ & -lanes;
     emitter_.loop(0, whole_width_, width_, [&](const Value& j) {
       emitter_.loop(0, emitter_.constant(width_), lanes, [&](const Value& first) {
@@ -212,10 +194,9 @@ MatmulBlocking blocking_for(const Target& target, DType dtype, const MatmulShape
   // The sums take all the registers but those for a row of the rhs and for one or two elements of the lhs.
   const int64_t vectors = target.vector_registers / 8;
   MatmulBlocking blocking{.tile_rows = (target.vector_registers - vectors - 2) / vectors,
-                          .tile_columns = vectors * lanes_of(target, dtype)};
+                          .tile_columns = vectors * target.lanes(dtype)};
   // Two vectors a row still give enough sums to hide a multiply-add's latency.
-  if (const int64_t narrow = 2 * int64_t{lanes_of(target, dtype)}; shape.columns <= narrow)
-    blocking.tile_columns = narrow;
+  if (const int64_t narrow = 2 * int64_t{target.lanes(dtype)}; shape.columns <= narrow) blocking.tile_columns = narrow;
   // A range of depth may be a little longer if that saves one.
   blocking.depth = ceil_divide(shape.depth, std::max<int64_t>((shape.depth + kUsualDepth * 3 / 4) / kUsualDepth, 1));
   const int64_t fits = target.l2_bytes * 3 / 4 / (blocking.depth * shape.element_bytes);

@@ -13,7 +13,7 @@ namespace {
 using Values = Emitter::Values;
 using A = ProjectionTileArguments;
 
-constexpr int kLineBytes = 64, kNearBytes = 8 * kLineBytes;
+constexpr int kNearBytes = 8 * kLineBytes;
 constexpr double kLargestRounded = 32767;
 
 int sum_registers(const Target& target) { return target.vector_registers * 3 / 4; }
@@ -27,12 +27,6 @@ int tile_rows(const Target& target, int bits) {
 // With one row and vectors of a whole line, a tile does little but wait for memory. More streams then help, and so does
 // asking for the lines kNearBytes ahead.
 bool is_starved(const Emitter& emitter, int rows) { return rows == 1 && emitter.target().vector_bytes == kLineBytes; }
-
-Value lanes_from(const Value& x, int first, int count) {
-  std::vector<int> picks(count);
-  std::iota(picks.begin(), picks.end(), first);
-  return pick_lanes(x, x, picks);
-}
 
 // Lane i is the sum of the lanes of vectors[i], for four vectors. Each is added up in the same order.
 Value sums_of_four(Span<Value> vectors) {

@@ -1,15 +1,17 @@
-// What the generators of attention and projections share. Each routine takes one argument, the address of a struct.
+// What the generators of products, attention and projections share. Each routine takes one argument, the address of a
+// struct.
 #pragma once
 
 #include "compiler/cpu/emitter.h"
 
 namespace lisse::cpu {
 
-// Reads the fields of the function's one argument.
+// Reads the fields of a struct: by default, of the function's one argument.
 template <class Arguments>
 class Fields {
  public:
   explicit Fields(Emitter& emitter) : bytes_(emitter.parameter(0, uint8)) {}
+  explicit Fields(const Pointer& bytes) : bytes_(bytes) {}
 
   Value operator()(int64_t Arguments::* field) const { return at(field).as(int64).load(); }
   Value operator()(float Arguments::* field) const { return at(field).as(float32).load(); }

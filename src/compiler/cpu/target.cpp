@@ -9,16 +9,11 @@
 
 #include "base/format.h"
 #include "compiler/cpu/ahead_of_time.h"
+#include "compiler/cpu/llvm.h"
 #include "lisse/error.h"
 
 namespace lisse::cpu {
 namespace {
-
-std::string take(char* message) {
-  std::string text = message;
-  LLVMDisposeMessage(message);
-  return text;
-}
 
 constexpr int64_t kUsualL2 = int64_t{512} << 10;
 
@@ -53,8 +48,8 @@ Target restricted(const Target& host, std::string_view name) {
 }
 
 Target detect() {
-  Target target =
-      with_registers({take(LLVMGetDefaultTargetTriple()), take(LLVMGetHostCPUName()), take(LLVMGetHostCPUFeatures())});
+  Target target = with_registers({take_message(LLVMGetDefaultTargetTriple()), take_message(LLVMGetHostCPUName()),
+                                  take_message(LLVMGetHostCPUFeatures())});
   // LLVM would split VNNI's multiply-add in two for a shorter latency, but our tiles are bound by throughput.
   if (has_feature(target, "+avx512vnni") || has_feature(target, "+avxvnni")) target.features += ",+fast-dpwssd";
   if (const char* name = std::getenv("LISSE_TARGET"); name != nullptr && *name != '\0')

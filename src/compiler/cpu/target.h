@@ -5,7 +5,11 @@
 #include <string>
 #include <string_view>
 
+#include "lisse/dtype.h"
+
 namespace lisse::cpu {
+
+inline constexpr int kLineBytes = 64;  // of a cache line
 
 struct Target {
   std::string triple, cpu, features;
@@ -15,6 +19,7 @@ struct Target {
 
   // The elements that a loop handles in one step: one register of float32.
   int lanes() const { return vector_bytes / 4; }
+  int lanes(DType dtype) const { return vector_bytes / static_cast<int>(itemsize(dtype)); }
 };
 
 // This processor, or the lesser one that LISSE_TARGET names; but while compiling ahead of time, the library's.

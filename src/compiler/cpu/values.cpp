@@ -1,6 +1,7 @@
 // The instructions on Values and Pointers.
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/array_types.h"
 #include "base/error.h"
@@ -179,6 +180,12 @@ Value pick_lanes(const Value& a, const Value& b, const std::vector<int>& picks) 
   return {a.emitter,
           LLVMBuildShuffleVector(builder_of(a), a.ref, b.ref, LLVMConstVector(numbers.data(), numbers.size()), ""),
           a.dtype, static_cast<int>(picks.size())};
+}
+
+Value lanes_from(const Value& x, int first, int count) {
+  std::vector<int> picks(count);
+  std::iota(picks.begin(), picks.end(), first);
+  return pick_lanes(x, x, picks);
 }
 
 // Exchanges ever smaller blocks between pairs of vectors.

@@ -25,7 +25,7 @@ constexpr int kFractionBits = 23;
 constexpr float kLn2High = 0x1.62e4p-1F;
 constexpr auto kLn2Low = static_cast<float>(ln2 - kLn2High);
 
-Value bits_of(const Value& x) { return bitcast(x, int32); }
+Value as_bits(const Value& x) { return bitcast(x, int32); }
 Value float_of(const Value& bits) { return bitcast(bits, float32); }
 Value magnitude_of(const Value& x) { return intrinsic("llvm.fabs", {x}); }
 Value square_root(const Value& x) { return intrinsic("llvm.sqrt", {x}); }
@@ -47,7 +47,7 @@ class Nearest {
 
   Value value() const { return sum_ - kShifter; }
   // The low bits of these are the integer plus 127.
-  Value biased_bits() const { return bits_of(sum_); }
+  Value biased_bits() const { return as_bits(sum_); }
   // For integers from -127, which gives 0, to 128, which gives infinity.
   Value power_of_two() const { return float_of(biased_bits() << kFractionBits); }
   // The largest float stands in for 2^128, so that a product with less than 1 stays finite.
@@ -115,7 +115,7 @@ Value inline_tanh(const Value& x) {
 
 // What to add to the bits of a positive x to bring it between sqrt(1/2) and sqrt(2): a multiple of 2^23.
 Value exponent_step(const Value& x) {
-  return (std::bit_cast<int32_t>(std::numbers::sqrt2_v<float>) - bits_of(x)) & -(1 << kFractionBits);
+  return (std::bit_cast<int32_t>(std::numbers::sqrt2_v<float>) - as_bits(x)) & -(1 << kFractionBits);
 }
 
 // log(x), where 1 + f is x after `step`.
@@ -126,7 +126,7 @@ Value log_from_parts(const Value& f, const Value& step) {
 
 Value log_of_positive(const Value& x) {
   const Value step = exponent_step(x);
-  return log_from_parts(float_of(bits_of(x) + step) - 1, step);
+  return log_from_parts(float_of(as_bits(x) + step) - 1, step);
 }
 
 // Corrects `logarithm` where x isn't positive and finite.
@@ -141,7 +141,7 @@ Value inline_log(const Value& x) { return with_log_limits(log_of_positive(x), x)
 Value inline_log1p(const Value& x) {
   const Value sum = x + 1, step = exponent_step(sum);
   const Value scaled_four = float_of(step + std::bit_cast<int32_t>(4.0F));  // a scaled 1 could underflow
-  const Value f = float_of(bits_of(x) + step) - multiply_add(scaled_four, -0.25, 1);
+  const Value f = float_of(as_bits(x) + step) - multiply_add(scaled_four, -0.25, 1);
   return with_log_limits(log_from_parts(f, step), sum);
 }
 
@@ -204,7 +204,7 @@ Value inline_sin_or_cos(ScalarOp op, const Value& x) {
   // Adding 1 undoes the bias, modulo 4. The cosine is a quadrant ahead.
   const Value quadrant = n.biased_bits() + (op == ScalarOp::kSin ? 1 : 2);
   const Value sign = (quadrant << 30) & std::numeric_limits<int32_t>::min();
-  const Value result = float_of(bits_of(select((quadrant << 31) < 0, cos_r, sin_r)) ^ sign);
+  const Value result = float_of(as_bits(select((quadrant << 31) < 0, cos_r, sin_r)) ^ sign);
   return select_rarely(magnitude_of(x) > 0x1p20, [&] { return call_libm(name_of(op), {x}); }, result);
 }
 

@@ -13,8 +13,6 @@ constexpr int64_t kLeastWorthKeeping = 256;
 // Bounds the search for what a read depends on, and so keeps the whole linear in the graph.
 constexpr size_t kMostMovedNodes = 64;
 
-int64_t size_of(const Graph& graph, ValueId value) { return element_count(graph.type(value).shape).value(); }
-
 Span<ValueId> overwritten_operands(const Node& node) {
   const Span<ValueId> operands(node.inputs);
   if (node.op->lowering() == Lowering::kUpdate) return operands.first(1);

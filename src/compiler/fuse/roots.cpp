@@ -25,8 +25,6 @@ bool is_function_of_index(const Node& node) {
   return node.op->lowering() == Lowering::kView || node.op->lowering() == Lowering::kPointwise;
 }
 
-int64_t size_of(const Graph& graph, ValueId value) { return element_count(graph.type(value).shape).value(); }
-
 // Whether the node is a reshape that does more than add or drop axes of size 1.
 bool regroups_axes(const Graph& graph, const Node& node) {
   if (node.op->as<Reshape>() == nullptr) return false;
@@ -144,6 +142,8 @@ void Roots::mark_heavy(const Mask& is_computed) {
     if (weights_[n] > kMostInlinedWeight) is_root_[n] = true;
   }
 }
+
+int64_t size_of(const Graph& graph, ValueId value) { return element_count(graph.type(value).shape).value(); }
 
 ValueId memory_source(const Graph& graph, ValueId value) {
   for (const Node* node = graph.producer(value); node != nullptr && node->inputs.size() == 1;

@@ -30,6 +30,8 @@ class Roots {
   std::vector<int> weights_;
 };
 
+int64_t size_of(const Graph& graph, ValueId value);
+
 // The value whose memory `value` can share: itself, or what it is a reshape of.
 ValueId memory_source(const Graph& graph, ValueId value);
 

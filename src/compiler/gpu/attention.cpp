@@ -17,7 +17,7 @@ using enum ScalarOp;
 
 // The threads are a square. Thread (y, x) has every sixteenth row of a tile from y, and every sixteenth column from x.
 constexpr int64_t kSide = 16;
-constexpr int64_t kMostNarrow = 1 << 29;
+constexpr int64_t kMostNarrowElements = 1 << 29;
 
 class Attender {
  public:
@@ -33,7 +33,7 @@ class Attender {
         width_(result == kOutput || result == kValueSlope ? shape.value_features : shape.features),
         across_(result != kBiasSlope && width_ > tile_ ? 2 * each_ : each_),
         source_("attention",
-                std::max({*std::ranges::max_element(setting.sizes), shape.queries, shape.keys}) > kMostNarrow),
+                std::max({*std::ranges::max_element(setting.sizes), shape.queries, shape.keys}) > kMostNarrowElements),
         left_tile_(source_.shared(dtype_, 0, kSide * (tile_ + 1))),
         right_tile_(source_.shared(dtype_, 1, kSide * (kSide * across_ + 1))),
         weights_(source_.shared(dtype_, 2, tile_ * (tile_ + 1))) {

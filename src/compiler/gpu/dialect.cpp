@@ -95,7 +95,7 @@ std::string erf_inv_in_float32() {
   return gap == 0 ? x / 0.0f : x * {};
 }}
 )",
-                     polynomial_of({kErfInv, std::size(kErfInv)}, "w"),
+                     polynomial_of({cpu::polynomials::kErfInv, std::size(cpu::polynomials::kErfInv)}, "w"),
                      polynomial_of({kErfInvTail, std::size(kErfInvTail)}, "t"));
 }
 

@@ -23,7 +23,7 @@ std::string digest_of(const std::string& text) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
-std::string name_of(const Call& call) { return call.family + "_" + digest_of(call.text); }
+std::string entry_name(const Call& call) { return call.family + "_" + digest_of(call.text); }
 
 // On disk, an entry for each module has its binary, and one for each kernel has the key of a module that holds it.
 class Cache {
@@ -109,7 +109,7 @@ class Cache {
 }  // namespace
 
 std::string named_text(const Call& call) {
-  const std::string name = name_of(call);
+  const std::string name = entry_name(call);
   std::string text;
   for (const char c : call.text) text += c == '@' ? name : std::string(1, c);
   return text;
@@ -123,7 +123,7 @@ void* const* KernelBatch::add(const Call& call) {
                        {.hint = "use 32 bits, or put these arrays on the CPU with device_put"});
     }
   }
-  const std::string name = name_of(call);
+  const std::string name = entry_name(call);
   if (!texts_.contains(name)) texts_[name] = "\n" + named_text(call);
   return &Cache::of(gpu_).slot(name);
 }

@@ -20,7 +20,7 @@ namespace {
 using enum AttentionRole;
 
 // The library compiles a kernel for each shape, which isn't worth it for less.
-constexpr double kLeastWork = 1 << 26;
+constexpr double kLeastAttentionWork = 1 << 26;
 // Sixteen bytes.
 constexpr int64_t kAlignedElements = 8;
 
@@ -149,7 +149,7 @@ Arrays attend_by_library(const Node& node, const Replay& replay, Gpu& gpu) {
   if (!is_rounded || !shape.query_is_narrow ||
       std::ranges::any_of(AttentionRoles{kBias, kMask, kQueryLengths, kKeyLengths}, has) ||
       !shares_last_axes(graph.type(input(kQuery)).shape, graph.type(input(kKey)).shape, shape.group) ||
-      !environment_flag("LISSE_GPU_LIBRARIES", shape.work() >= kLeastWork)) {
+      !environment_flag("LISSE_GPU_LIBRARIES", shape.work() >= kLeastAttentionWork)) {
     return {};
   }
   const Array scale = folded(graph, input(kScale));

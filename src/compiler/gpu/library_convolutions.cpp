@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kFirstSpatial = 3;
 // A smaller one is over sooner in one generated kernel, with its epilogue.
-constexpr double kLeastWork = 1 << 22;
+constexpr double kLeastConvolutionWork = 1 << 22;
 
 Attributes attributes_of(const Convolution& c) {
   const auto both = [](std::array<int, 2> pair) { return Ints{pair[0], pair[1]}; };
@@ -39,7 +39,7 @@ Array convolve_by_library(const Node& node, Inputs in, const ArrayType& result, 
   }
   const double work =
       static_cast<double>(element_count(result.shape).value()) * static_cast<double>((taps * x.dim(2)).value());
-  if (!environment_flag("LISSE_GPU_LIBRARIES", work >= kLeastWork)) return {};
+  if (!environment_flag("LISSE_GPU_LIBRARIES", work >= kLeastConvolutionWork)) return {};
 
   const auto narrow = [](Dim size) { return static_cast<int>(std::min<int64_t>(size.value(), INT32_MAX)); };
   Convolution c{x.dtype(), narrow(x.dim(0)), narrow(x.dim(1)), narrow(x.dim(2)), narrow(kernel.dim(1))};

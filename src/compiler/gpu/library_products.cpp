@@ -17,7 +17,7 @@ namespace lisse::gpu {
 namespace {
 
 // A smaller product is over sooner in one generated kernel.
-constexpr double kLeastWork = 1 << 22;
+constexpr double kLeastProductWork = 1 << 22;
 // The windows of a convolution are many times its input. Past this, the generated kernel reads them in place.
 constexpr int64_t kLargestCopy = int64_t{1} << 30;
 // As far as the libraries' fastest kernels care.
@@ -121,7 +121,7 @@ bool keeps_nan(const Routine& routine, const Product& product, const std::vector
 }
 
 bool wants_library(const MatmulLaunch& matmul, const Properties& device) {
-  const bool suits = !device.is_cpu && matmul.shape.multiplications() >= kLeastWork;
+  const bool suits = !device.is_cpu && matmul.shape.multiplications() >= kLeastProductWork;
   return is_floating(matmul.dtype) && environment_flag("LISSE_GPU_LIBRARIES", suits);
 }
 

@@ -6,14 +6,15 @@
 namespace lisse::gpu {
 namespace {
 
-constexpr int64_t kTile = 32;
+constexpr int64_t kTransposeTile = 32;
 // Three tiles of 8-byte elements fit in any device's shared memory.
 constexpr size_t kMostTiles = 3;
 
 // The loads that run across the rows, in which neighbouring threads would otherwise read far apart.
 std::vector<ExprId> crossing_loads(const Kernel& kernel) {
   std::vector<ExprId> loads;
-  if (!kernel.in_bands || kernel.extents[kernel.row_axes - 1] < kTile / 2 || kernel.row_length() < kTile / 2)
+  if (!kernel.in_bands || kernel.extents[kernel.row_axes - 1] < kTransposeTile / 2 ||
+      kernel.row_length() < kTransposeTile / 2)
     return loads;
   for (ExprId id = 0; id < std::ssize(kernel.exprs) && loads.size() < kMostTiles; ++id) {
     if (kernel.crossed_axis(kernel.exprs[id]) == kernel.row_axes - 1) loads.push_back(id);
@@ -25,7 +26,7 @@ std::vector<ExprId> crossing_loads(const Kernel& kernel) {
 Call transpose_call(const Kernel& kernel, const std::vector<ExprId>& crossing, const Setting& setting) {
   const int crossed = kernel.row_axes - 1;
   const int64_t height = kernel.extents[crossed], width = kernel.row_length();
-  const int64_t tiles_down = ceil_divide(height, kTile), tiles_across = ceil_divide(width, kTile);
+  const int64_t tiles_down = ceil_divide(height, kTransposeTile), tiles_across = ceil_divide(width, kTransposeTile);
   Source source("transpose", needs_wide_indices(kernel));
   Values outer(source, kernel);
   const auto [band, left] = source.split("BLOCK", tiles_across);
@@ -34,9 +35,11 @@ Call transpose_call(const Kernel& kernel, const std::vector<ExprId>& crossing, c
   const std::string rows = source.number(height), columns = source.number(width);
 
   const auto visit_tile = [&, left = left, top = top](const char* y, const char* x, const auto& visit) {
-    source.open("UNROLLED for (int step = 0; step < {}; ++step)", kTile * kTile / kBlockThreads);
-    source.line("const index fast = THREAD % {0}, slow = THREAD / {0} + step * {1};", kTile, kBlockThreads / kTile);
-    source.line("const index row = {} * {} + {}, column = {} * {} + {};", top, kTile, y, left, kTile, x);
+    source.open("UNROLLED for (int step = 0; step < {}; ++step)", kTransposeTile * kTransposeTile / kBlockThreads);
+    source.line("const index fast = THREAD % {0}, slow = THREAD / {0} + step * {1};", kTransposeTile,
+                kBlockThreads / kTransposeTile);
+    source.line("const index row = {} * {} + {}, column = {} * {} + {};", top, kTransposeTile, y, left, kTransposeTile,
+                x);
     source.open("if (row < {} && column < {})", rows, columns);
     Values values = outer;
     values.place(crossed, crossed + 1, "row");
@@ -44,8 +47,9 @@ Call transpose_call(const Kernel& kernel, const std::vector<ExprId>& crossing, c
     // One more column than needed keeps a tile's rows in different banks.
     std::vector<std::string> cells;
     for (size_t i = 0; i < crossing.size(); ++i) {
-      const std::string tile = source.shared(kernel.exprs[crossing[i]].dtype, static_cast<int>(i), kTile * (kTile + 1));
-      cells.push_back(fmt::format("{}[{} * {} + {}]", tile, y, kTile + 1, x));
+      const std::string tile =
+          source.shared(kernel.exprs[crossing[i]].dtype, static_cast<int>(i), kTransposeTile * (kTransposeTile + 1));
+      cells.push_back(fmt::format("{}[{} * {} + {}]", tile, y, kTransposeTile + 1, x));
     }
     visit(values, cells);
     source.close(2);

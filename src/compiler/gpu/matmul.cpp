@@ -9,7 +9,7 @@ namespace lisse::gpu {
 namespace {
 
 // A block has a tile of the result, and its threads a square of 16 by 16, each with 4 by 4 sums in registers.
-constexpr int64_t kTile = 64, kSide = 16, kEach = kTile / kSide, kTileDepth = 16;
+constexpr int64_t kTile = 64, kThreadsASide = 16, kEach = kTile / kThreadsASide, kTileDepth = 16;
 // One more column than needed keeps the rows of a tile in different banks.
 constexpr int64_t kTileStride = kTile + 1;
 // A narrower result would leave most of a tile empty, and a smaller product gains nothing from sharing its loads.
@@ -52,7 +52,7 @@ class Multiplier {
     const auto [band, left] = source_.split("BLOCK", across);
     const auto [matrix, top] = source_.split(band, down);
     source_.line("const index matrix = {0}, top = {1} * {3}, left = {2} * {3};", matrix, top, left, kTile);
-    source_.line("const index y = THREAD / {0}, x = THREAD % {0};", kSide);
+    source_.line("const index y = THREAD / {0}, x = THREAD % {0};", kThreadsASide);
     source_.line("{0} sums[{1}][{1}];", type_, kEach);
     for_each_sum([&] { source_.line("sums[i][j] = 0;"); });
 
@@ -61,15 +61,15 @@ class Multiplier {
     source_.line("BARRIER;");
     source_.open("UNROLLED for (int k = 0; k < {}; ++k)", kTileDepth);
     for_each_sum([&] {
-      accumulate("sums[i][j]", fmt::format("{}[k * {} + y + i * {}]", lhs, kTileStride, kSide),
-                 fmt::format("{}[k * {} + x + j * {}]", rhs, kTileStride, kSide));
+      accumulate("sums[i][j]", fmt::format("{}[k * {} + y + i * {}]", lhs, kTileStride, kThreadsASide),
+                 fmt::format("{}[k * {} + x + j * {}]", rhs, kTileStride, kThreadsASide));
     });
     source_.close();
     source_.line("BARRIER;");
     source_.close();
 
     for_each_sum([&] {
-      source_.line("const index row = top + y + i * {0}, column = left + x + j * {0};", kSide);
+      source_.line("const index row = top + y + i * {0}, column = left + x + j * {0};", kThreadsASide);
       source_.open("if (row < rows && column < columns)");
       finish_element("row", "column", "sums[i][j]");
       source_.close();

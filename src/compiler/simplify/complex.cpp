@@ -230,7 +230,7 @@ Array expanded(const Primitive& op, Inputs in) {
   return {};
 }
 
-std::optional<Arrays> expand(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
+std::optional<Arrays> expand_complex_node(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
   const Array result = expanded(op, in);
   return result.is_null() ? std::nullopt : std::optional(Arrays{result});
 }
@@ -239,7 +239,7 @@ std::optional<Arrays> expand(Rewriter& /*graph*/, const Primitive& op, Inputs in
 
 GraphPtr expand_complex(const GraphPtr& graph) {
   for (size_t value = 0; value < graph->value_count(); ++value) {
-    if (is_complex(graph->type(static_cast<ValueId>(value)).dtype)) return rewrite(*graph, {expand});
+    if (is_complex(graph->type(static_cast<ValueId>(value)).dtype)) return rewrite(*graph, {expand_complex_node});
   }
   return graph;
 }

@@ -10,7 +10,7 @@
 namespace lisse {
 namespace {
 
-std::optional<Arrays> expand(Rewriter& graph, const Primitive& op, Inputs in) {
+std::optional<Arrays> expand_window_node(Rewriter& graph, const Primitive& op, Inputs in) {
   const auto* windowed = op.as<WindowPrimitive>();
   if (windowed == nullptr) return std::nullopt;
   if (!windowed->chooses_layout()) return Arrays{windowed->expand(in)};
@@ -42,7 +42,7 @@ std::optional<Arrays> unroll_short_reductions(Rewriter& /*graph*/, const Primiti
 GraphPtr expand_windows(const GraphPtr& graph) {
   const auto is_windowed = [](const Node& node) { return node.op->as<WindowPrimitive>() != nullptr; };
   if (std::none_of(graph->nodes().begin(), graph->nodes().end(), is_windowed)) return graph;
-  return rewrite(*graph, {expand, sink_transposes, unroll_short_reductions});
+  return rewrite(*graph, {expand_window_node, sink_transposes, unroll_short_reductions});
 }
 
 }  // namespace lisse

@@ -113,13 +113,13 @@ Results rotary_embedding(const Use& use) {
       concatenate({reshape(turned, with_size(x.shape(), 3, rotated)), span_of(x, 3, rotated, x.dim(3))}, 3), use[0]);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {"Attention", attention},
     {"RotaryEmbedding", rotary_embedding},
 };
 
 }  // namespace
 
-Span<Operator> attention_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> attention_operators() { return {kAttentionOperators, std::size(kAttentionOperators)}; }
 
 }  // namespace lisse::onnx

@@ -217,7 +217,7 @@ Results scan(const Use& use) {
   return flat::map([&](const Arrays& example) { return scanned(use, example); }, arrays_of(Span(use.inputs()).from(1)));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlOperators[] = {
     {"If", branch, {.read = {0}}},
     {"Loop", [](const Use& use) -> Results { return Loop(use).run(); }, {.read = {0, 1}}},
     {"Scan", scan},
@@ -225,6 +225,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> control_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> control_operators() { return {kControlOperators, std::size(kControlOperators)}; }
 
 }  // namespace lisse::onnx

@@ -60,12 +60,12 @@ Results suppress(const Use& use) {
   return Array::from_vector(selected, Shape{std::ssize(selected) / 3, 3});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kDetectionOperators[] = {
     {"NonMaxSuppression", suppress, {.read = Positions::all()}},
 };
 
 }  // namespace
 
-Span<Operator> detection_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> detection_operators() { return {kDetectionOperators, std::size(kDetectionOperators)}; }
 
 }  // namespace lisse::onnx

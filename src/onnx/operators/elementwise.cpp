@@ -65,7 +65,7 @@ Results bit_cast(const Use& use) {
   return view(use[0], dtype);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Abs", unary<numpy::abs>},
     {"Acos", unary<lax::acos>},
     {"Acosh", unary<lax::acosh>},
@@ -148,6 +148,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> elementwise_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> elementwise_operators() { return {kElementwiseOperators, std::size(kElementwiseOperators)}; }
 
 }  // namespace lisse::onnx

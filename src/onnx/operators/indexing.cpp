@@ -134,7 +134,7 @@ Results unique_values(const Use& use) {
           astype(found.counts, int64)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"Compress", compressed, {.read = {1}}},
     {"Gather", gathered, {.moved = {0}}},
     {"GatherElements", gathered_elements, {.moved = {0}}},
@@ -154,6 +154,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> indexing_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> indexing_operators() { return {kIndexingOperators, std::size(kIndexingOperators)}; }
 
 }  // namespace lisse::onnx

@@ -110,7 +110,7 @@ Results local_response_norm(const Use& use) {
   return cast_like(x * lax::pow(base, -use.real("beta", 0.75)), use[0]);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalizationOperators[] = {
     {"BatchNormalization", batch_norm},
     {"GroupNormalization", group_norm},
     {"InstanceNormalization", instance_norm},
@@ -123,6 +123,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> normalization_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> normalization_operators() { return {kNormalizationOperators, std::size(kNormalizationOperators)}; }
 
 }  // namespace lisse::onnx

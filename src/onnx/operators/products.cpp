@@ -22,7 +22,7 @@ Results gemm(const Use& use) {
   return cast_like(product + scaled(use[2], beta), use[0]);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kProductsOperators[] = {
     {"Det", [](const Use& use) -> Results { return cast_like(linalg::det(widened(use[0])), use[0]); }},
     {"Einsum",
      [](const Use& use) -> Results {
@@ -34,6 +34,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> product_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> product_operators() { return {kProductsOperators, std::size(kProductsOperators)}; }
 
 }  // namespace lisse::onnx

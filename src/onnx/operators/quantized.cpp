@@ -74,7 +74,7 @@ Results linear_conv(const Use& use) {
                      1);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantizedOperators[] = {
     {"ConvInteger",
      [](const Use& use) -> Results { return convolved(use, centred(use, 0, 2, 1), centred(use, 1, 3, 0)); },
      {.grows = true}},
@@ -91,6 +91,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> quantized_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> quantized_operators() { return {kQuantizedOperators, std::size(kQuantizedOperators)}; }
 
 }  // namespace lisse::onnx

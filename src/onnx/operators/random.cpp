@@ -44,7 +44,7 @@ Results dropout(const Use& use) {
   return {cast_like(where(mask, x / kept, 0), x), mask};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRandomOperators[] = {
     {"Bernoulli",
      [](const Use& use) -> Results {
        return astype(random::bernoulli(use.key(), widened(use[0])), use.dtype("dtype", use[0].dtype()));
@@ -60,6 +60,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> random_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> random_operators() { return {kRandomOperators, std::size(kRandomOperators)}; }
 
 }  // namespace lisse::onnx

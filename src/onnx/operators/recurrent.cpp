@@ -163,7 +163,7 @@ Results recurrent(const Use& use, const Kind& kind) {
   return results;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentOperators[] = {
     {"GRU", [](const Use& use) { return recurrent(use, {gru_step, 3, 1, {"sigmoid", "tanh"}}); }},
     {"LSTM", [](const Use& use) { return recurrent(use, {lstm_step, 4, 2, {"sigmoid", "tanh", "tanh"}}); }},
     {"RNN", [](const Use& use) { return recurrent(use, {simple_step, 1, 1, {"tanh"}}); }},
@@ -171,6 +171,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> recurrent_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> recurrent_operators() { return {kRecurrentOperators, std::size(kRecurrentOperators)}; }
 
 }  // namespace lisse::onnx

@@ -105,7 +105,7 @@ Results cross_entropy(const Use& use) {
   return {likelihood_loss(use, log_probabilities), log_probabilities};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionsOperators[] = {
     {"ArgMax", position_of_extreme},
     {"ArgMin", position_of_extreme},
     {"CumProd", running, {.read = {1}}},
@@ -130,6 +130,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> reduction_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> reduction_operators() { return {kReductionsOperators, std::size(kReductionsOperators)}; }
 
 }  // namespace lisse::onnx

@@ -225,13 +225,13 @@ Results resize(const Use& use) {
   return resizer.finished(cast_like(is_floating(x.dtype()) || !resizer.mixes() ? y : rint(y), x));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResizeOperators[] = {
     {"Resize", resize, {.read = {1, 2, 3}, .grows = true}},
     {"Upsample", resize, {.read = {1}, .grows = true}},
 };
 
 }  // namespace
 
-Span<Operator> resize_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> resize_operators() { return {kResizeOperators, std::size(kResizeOperators)}; }
 
 }  // namespace lisse::onnx

@@ -191,7 +191,7 @@ Results roi_align(const Use& use) {
   return cast_like(swapaxes(y[0], 0, 1), use[0]);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSamplingOperators[] = {
     {"AffineGrid", affine_grid, {.read = {1}, .grows = true}},
     {"DeformConv", deformable_conv},
     {"GridSample", grid_sample},
@@ -200,6 +200,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> sampling_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> sampling_operators() { return {kSamplingOperators, std::size(kSamplingOperators)}; }
 
 }  // namespace lisse::onnx

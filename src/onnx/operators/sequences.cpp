@@ -76,7 +76,7 @@ Results mapped(const Use& use) {
   return sequences;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSequencesOperators[] = {
     {"ConcatFromSequence", joined_items},
     {"Optional", [](const Use& use) -> Results { return use.has(0) ? use.value(0) : Value(); }},
     {"OptionalGetElement", [](const Use& use) -> Results { return use.value(0); }},
@@ -95,6 +95,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> sequence_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> sequence_operators() { return {kSequencesOperators, std::size(kSequencesOperators)}; }
 
 }  // namespace lisse::onnx

@@ -241,7 +241,7 @@ Results triangle(const Use& use) {
   return where(is_upper ? diagonal >= use.scalar(1) : diagonal <= use.scalar(1), x, cast_like(0, x));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapesOperators[] = {
     {"CenterCropPad", center_crop_pad, {.read = {1}, .grows = true}},
     {"Concat",
      [](const Use& use) -> Results { return concatenate(arrays_of(use.inputs()), use.integer("axis")); },
@@ -278,6 +278,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> shape_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> shape_operators() { return {kShapesOperators, std::size(kShapesOperators)}; }
 
 }  // namespace lisse::onnx

@@ -74,7 +74,7 @@ Results mel_weights(const Use& use) {
   return astype(maximum(height, 0), use.dtype("output_datatype", float32));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSignalOperators[] = {
     {"BlackmanWindow",
      [](const Use& use) -> Results { return cosine_window(use, 0.42, 0.5, 0.08); },
      {.read = {0}, .grows = true}},
@@ -91,6 +91,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> signal_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> signal_operators() { return {kSignalOperators, std::size(kSignalOperators)}; }
 
 }  // namespace lisse::onnx

@@ -126,7 +126,7 @@ Results conv_transpose(const Use& use) {
   return with_bias(y, use.optional(2));
 }
 
-Array padded(const Array& x, const ArrayLike& value, const lax::Pads& pads) {
+Array padded_with(const Array& x, const ArrayLike& value, const lax::Pads& pads) {
   std::vector<lax::Padding> padding(2);
   for (const auto& [low, high] : pads) padding.push_back({low, high});
   return lax::pad(x, cast_like(value, x), padding);
@@ -179,7 +179,7 @@ class Pooling {
     const Array numbers = lax::transpose(reshape(lax::iota(int64, x.size()), pick(x.shape(), order)), order);
     const auto windows = [&](const Array& image) {
       const Array flat =
-          reshape(padded(image, -1, geometry_.pads), {batch, channels, element_count(geometry_.padded_sizes())});
+          reshape(padded_with(image, -1, geometry_.pads), {batch, channels, element_count(geometry_.padded_sizes())});
       return take(flat, window_offsets(geometry_), 2, {.mode = OutOfBounds::kPromiseInBounds});
     };
     const Array places = windows(numbers), values = windows(astype(x, inexact_dtype(x.dtype())));
@@ -255,10 +255,10 @@ Results columns_to_image(const Use& use) {
           .add(reshape(columns, joined(planes, offsets.shape())), {.mode = OutOfBounds::kPromiseInBounds});
   lax::Pads crops = geometry.pads;
   for (auto& crop : crops) crop = {-crop.first, -crop.second};
-  return padded(reshape(sums, joined(planes, geometry.padded_sizes())), 0, crops);
+  return padded_with(reshape(sums, joined(planes, geometry.padded_sizes())), 0, crops);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowsOperators[] = {
     {"AveragePool", average_pool, {.grows = true}},
     {"Col2Im", columns_to_image, {.read = {1, 2}, .grows = true}},
     {"Conv",
@@ -276,6 +276,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-Span<Operator> window_operators() { return {kOperators, std::size(kOperators)}; }
+Span<Operator> window_operators() { return {kWindowsOperators, std::size(kWindowsOperators)}; }
 
 }  // namespace lisse::onnx

@@ -74,7 +74,7 @@ PrimitiveEntry entry(Pass pass, std::string_view roles, std::string_view more_op
                       name, roles, more_operands)};
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kAttentionPrimitives({
     entry(Pass::kForward, "operands=[0,1,2,3,4,7], results=[8,9,10]", "i32[2,1,1]"),
     entry(Pass::kTangent, "operands=[0,1,2,3,4,8,9,10,14], results=[8]", "f32[3,2,6] f32[2,3,1] f32[2,3,1] f32[1,5,4]"),
     entry(Pass::kBackward, "operands=[0,1,2,3,4,9,10,11,12], results=[13,14,15,16]",

@@ -22,7 +22,7 @@ Op parse_cond(const Attributes& a) {
   return make_op<Cond>(std::move(branches));
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kCondPrimitives({
     {"cond", parse_cond, PrimitiveEntry::kSomeOperands,
      "cond{branch0=graph(%0: f32[3]) {\n%1: f32[3] = sin %0\nreturn %1\n}, "
      "branch1=graph(%0: f32[3]) {\n%1: f32[3] = mul %0 %0\nreturn %1\n}} i32[] f32[3]"},

@@ -18,7 +18,7 @@ Op parse_scan(const Attributes& a) {
                        a.integer("reverse") != 0);
 }
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kScanPrimitives({
     {"scan", parse_scan, PrimitiveEntry::kAnyOperands,
      "scan{consts=1, carries=1, length=[4], reverse=0, body=graph(%0: f32[3], %1: f32[3], %2: f32[3]) {\n"
      "%3: f32[3] = mul %0 %1\n%4: f32[3] = add %3 %2\n%5: f32[3] = sin %4\nreturn %5 %3\n}} f32[3] f32[3] f32[4,3]"},

@@ -11,7 +11,7 @@
 namespace lisse {
 namespace {
 
-const RegisterPrimitives kRegistered({
+const RegisterPrimitives kWhilePrimitives({
     {"while", [](const Attributes& a) { return make_op<While>(a.graph("test"), a.graph("body")); },
      PrimitiveEntry::kAnyOperands,
      "while{test=graph(%0: i32[], %1: i32[], %2: f32[3]) {\n%3: bool[] = ne %0 %1\nreturn %3\n}, "
