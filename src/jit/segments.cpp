@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/constant.h"
+#include "ir/graph_copier.h"
 #include "loops/structural.h"
 
 namespace lisse {
@@ -72,26 +73,20 @@ std::vector<int> chain_costs(const Graph& graph, const Mask& held, std::optional
 
 class SegmentCutter {
  public:
-  explicit SegmentCutter(const Graph& recorded) : recorded_(recorded), renamed_(recorded.value_count()) {}
+  explicit SegmentCutter(const Graph& recorded) : recorded_(recorded), copier_(recorded, graph_) {}
 
   void add_operand(ValueId value, const Array& operand, bool is_donated) {
-    renamed_[value] = graph_.add_input(recorded_.type(value));
+    copier_.add_inputs({value});
     segment_.operands.push_back(operand);
     segment_.donated.push_back(is_donated);
   }
 
   void add_node(const Node& node) {
-    if (node.op->lowering() == Lowering::kConstant && lift(node)) return;
-    ValueIds inputs;
-    for (const ValueId input : node.inputs) inputs.push_back(renamed_[input]);
-    const Node& added = graph_.add_node(node.op, std::move(inputs), recorded_.types(node.outputs), node.where);
-    for (size_t i = 0; i < node.outputs.size(); ++i) renamed_[node.outputs[i]] = added.outputs[i];
+    if (node.op->lowering() != Lowering::kConstant || !lift(node)) copier_.copy(node);
   }
 
   Segment finish(Span<ValueId> outputs) {
-    std::vector<ValueId> results;
-    for (const ValueId output : outputs) results.push_back(renamed_[output]);
-    graph_.set_outputs(std::move(results));
+    copier_.set_outputs(outputs);
     segment_.graph = std::make_shared<Graph>(std::move(graph_));
     return std::move(segment_);
   }
@@ -104,7 +99,7 @@ class SegmentCutter {
     if (constant.ndim() == 0 && constant.dtype() != DType::key && is_structural(constant.item({nullptr}))) return false;
     for (auto [twin, end] = lifted_.equal_range(node.op->hash()); twin != end; ++twin) {
       if (!twin->second->op->equals(*node.op)) continue;
-      renamed_[value] = renamed_[twin->second->outputs[0]];
+      copier_.name(node.outputs, copier_.names_of(twin->second->outputs));
       return true;
     }
     lifted_.emplace(node.op->hash(), &node);
@@ -113,9 +108,9 @@ class SegmentCutter {
   }
 
   const Graph& recorded_;
-  std::vector<ValueId> renamed_;
   std::unordered_multimap<size_t, const Node*> lifted_;
   Graph graph_;
+  GraphCopier copier_;
   Segment segment_;
 };
 

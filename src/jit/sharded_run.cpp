@@ -10,6 +10,7 @@
 #include "compiler/compile.h"
 #include "compiler/partition/propagate.h"
 #include "ir/constant.h"
+#include "ir/graph_copier.h"
 #include "ir/on_gpu.h"
 #include "ir/sharded.h"
 #include "ir/stage.h"
@@ -66,22 +67,18 @@ Mesh best_mesh(const std::vector<Mesh>& meshes) {
 // The graph with its sharded constants as further inputs, so that no device needs the whole of one.
 GraphPtr lift_constants(const GraphPtr& graph, Arrays& constants) {
   const auto lifted = std::make_shared<Graph>();
-  std::vector<ValueId> renamed(graph->value_count()), outputs;
-  for (const ValueId input : graph->inputs()) renamed[input] = lifted->add_input(graph->type(input));
+  GraphCopier copier(*graph, *lifted);
+  copier.add_inputs(graph->inputs());
   for (const Node& node : graph->nodes()) {
-    if (const auto* constant = node.op->as<Constant>();
-        constant != nullptr && shards_of(constant->value()) != nullptr) {
+    const auto* constant = node.op->as<Constant>();
+    if (constant != nullptr && shards_of(constant->value()) != nullptr) {
       constants.push_back(constant->value());
-      renamed[node.outputs[0]] = lifted->add_input(constant->value().type());
-      continue;
+      copier.add_inputs(node.outputs);
+    } else {
+      copier.copy(node);
     }
-    ValueIds inputs;
-    for (const ValueId input : node.inputs) inputs.push_back(renamed[input]);
-    const Node& added = lifted->add_node(node.op, inputs, graph->types(node.outputs), node.where);
-    for (size_t i = 0; i < node.outputs.size(); ++i) renamed[node.outputs[i]] = added.outputs[i];
   }
-  for (const ValueId output : graph->outputs()) outputs.push_back(renamed[output]);
-  lifted->set_outputs(std::move(outputs));
+  copier.set_outputs(graph->outputs());
   return lifted;
 }
 

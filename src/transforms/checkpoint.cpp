@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/graph_copier.h"
 #include "lisse/jit_settings.h"
 #include "primitives/dot.h"
 #include "primitives/rules.h"
@@ -84,36 +85,6 @@ std::vector<ValueId> values_to_keep(const Graph& graph, Span<ValueId> wanted, co
   return kept;
 }
 
-// The part of the graph that computes `to` from `from`, with or without the effects that this doesn't need.
-GraphPtr subgraph(const Graph& graph, const std::vector<ValueId>& from, Span<ValueId> to, bool all_effects) {
-  constexpr ValueId kMissing = -1;
-  Graph part;
-  std::vector<ValueId> renamed(graph.value_count(), kMissing);
-  for (const ValueId value : from) renamed[value] = part.add_input(graph.type(value));
-  Mask needed(graph.value_count());
-  for (const ValueId value : to) needed[value] = true;
-  const auto is_lacking = [&](ValueId value) { return needed[value] && renamed[value] == kMissing; };
-  std::vector<const Node*> nodes;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    if (!(all_effects && node->op->has_effect()) &&
-        std::none_of(node->outputs.begin(), node->outputs.end(), is_lacking))
-      continue;
-    nodes.push_back(&*node);
-    for (const ValueId input : node->inputs) needed[input] = true;
-  }
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    const auto& [op, inputs, outputs, where] = **node;
-    ValueIds operands;
-    for (const ValueId input : inputs) operands.push_back(renamed[input]);
-    const Node& copy = part.add_node(op, operands, graph.types(outputs), where);
-    for (size_t i = 0; i < outputs.size(); ++i) renamed[outputs[i]] = copy.outputs[i];
-  }
-  std::vector<ValueId> results;
-  for (const ValueId value : to) results.push_back(renamed[value]);
-  part.set_outputs(std::move(results));
-  return std::make_shared<Graph>(std::move(part));
-}
-
 class Checkpoint final : public InlinedPrimitive {
  public:
   // `repeats` says that the body computes again what was computed before.
@@ -162,10 +133,11 @@ class Checkpoint final : public InlinedPrimitive {
     const Span<ValueId> results = Span(known->outputs()).first(count), residuals = Span(known->outputs()).from(count);
     const std::vector<ValueId> kept = values_to_keep(*known, residuals, options_.policy);
 
-    const GraphPtr forward = subgraph(*known, known->inputs(), concatenated(results.to_vector(), kept), true);
+    const GraphPtr forward =
+        extracted(*known, known->inputs(), concatenated(results.to_vector(), kept), /*with_effects=*/true);
     const Arrays early = evaluate(*forward, selected(in, negated(unknown)));
     const Arrays operands = concatenated(selected(in, unknown), Inputs(early).from(count));
-    const auto rest = [&, again = subgraph(*known, kept, residuals, false)](const Arrays& x) {
+    const auto rest = [&, again = extracted(*known, kept, residuals)](const Arrays& x) {
       const size_t waiting = count_set(unknown);
       return evaluate(*parts->unknown,
                       concatenated(Inputs(x).first(waiting).to_vector(), evaluate(*again, Inputs(x).from(waiting))));

@@ -6,48 +6,11 @@
 #include "base/id_table.h"
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/rewrite.h"
+#include "ir/graph_copier.h"
 #include "transforms/call.h"
 
 namespace lisse {
 namespace {
-
-// Copies chosen nodes of a graph into a new one.
-class GraphCopier {
- public:
-  explicit GraphCopier(const Graph& source) : source_(source), renamed_(source.value_count()) {
-    for (const ValueId input : source.inputs()) renamed_[input] = copy_.add_input(source.type(input));
-  }
-
-  const Graph& copy() const { return copy_; }
-
-  ValueIds inputs_of(const Node& node) const {
-    ValueIds inputs;
-    for (const ValueId input : node.inputs) inputs.push_back(renamed_[input]);
-    return inputs;
-  }
-
-  void keep(const Node& node) {
-    // A node's results are numbered in a row.
-    const Types types = node.outputs.empty() ? Types() : Types(&source_.type(node.outputs[0]), node.outputs.size());
-    replace(node, copy_.add_node(node.op, inputs_of(node), types, node.where));
-  }
-
-  void replace(const Node& node, const Node& copied) {
-    for (size_t i = 0; i < node.outputs.size(); ++i) renamed_[node.outputs[i]] = copied.outputs[i];
-  }
-
-  GraphPtr finish() {
-    std::vector<ValueId> outputs;
-    for (const ValueId output : source_.outputs()) outputs.push_back(renamed_[output]);
-    copy_.set_outputs(std::move(outputs));
-    return std::make_shared<Graph>(std::move(copy_));
-  }
-
- private:
-  const Graph& source_;
-  Graph copy_;
-  std::vector<ValueId> renamed_;
-};
 
 std::optional<Arrays> inline_call(Rewriter& /*graph*/, const Primitive& op, Inputs in) {
   if (const auto* inlined = op.as<InlinedPrimitive>()) return inlined->expand(in);
@@ -64,23 +27,26 @@ GraphPtr inline_calls(const GraphPtr& graph) {
 
 GraphPtr merge_common_nodes(const GraphPtr& graph) {
   if (graph->nodes().size() < 2) return graph;
-  GraphCopier copier(*graph);
+  const auto result = std::make_shared<Graph>();
+  GraphCopier copier(*graph, *result);
+  copier.add_inputs(graph->inputs());
   IdTable seen;
   for (const Node& node : graph->nodes()) {
-    const ValueIds inputs = copier.inputs_of(node);
+    const ValueIds inputs = copier.names_of(node.inputs);
     size_t hash = node.op->hash();
     for (const ValueId input : inputs) hash = hash_combine(hash, input);
-    const std::vector<Node>& kept = copier.copy().nodes();
+    const std::vector<Node>& kept = result->nodes();
     const int32_t twin =
         seen.find(hash, [&](int32_t id) { return kept[id].inputs == inputs && kept[id].op->equals(*node.op); });
     if (twin != IdTable::kNone) {
-      copier.replace(node, kept[twin]);
+      copier.name(node.outputs, kept[twin].outputs);
       continue;
     }
     if (!node.op->has_effect()) seen.insert(hash, static_cast<int32_t>(kept.size()));
-    copier.keep(node);
+    copier.copy(node);
   }
-  return copier.finish();
+  copier.set_outputs(graph->outputs());
+  return result;
 }
 
 GraphPtr remove_dead_code(const GraphPtr& graph) {
@@ -95,11 +61,14 @@ GraphPtr remove_dead_code(const GraphPtr& graph) {
     for (const ValueId input : node.inputs) needed[input] = true;
   }
   if (std::find(live.begin(), live.end(), false) == live.end()) return graph;
-  GraphCopier copier(*graph);
+  const auto result = std::make_shared<Graph>();
+  GraphCopier copier(*graph, *result);
+  copier.add_inputs(graph->inputs());
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (live[i]) copier.keep(nodes[i]);
+    if (live[i]) copier.copy(nodes[i]);
   }
-  return copier.finish();
+  copier.set_outputs(graph->outputs());
+  return result;
 }
 
 }  // namespace lisse

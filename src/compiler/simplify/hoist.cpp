@@ -4,8 +4,8 @@
 
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/rewrite.h"
-#include "compiler/simplify/splice.h"
 #include "ir/constant.h"
+#include "ir/graph_copier.h"
 #include "primitives/dot.h"
 #include "primitives/elementwise.h"
 #include "primitives/rules.h"

@@ -4,6 +4,7 @@
 
 #include "compiler/simplify/passes.h"
 #include "compiler/simplify/splice.h"
+#include "ir/graph_copier.h"
 #include "ir/stage.h"
 #include "primitives/elementwise.h"
 #include "transforms/control/primitives.h"

@@ -5,6 +5,7 @@
 
 #include "ir/concrete.h"
 #include "ir/constant.h"
+#include "ir/graph_copier.h"
 #include "ir/stage.h"
 #include "lisse/control_flow.h"
 #include "lisse/jit_settings.h"
@@ -44,21 +45,16 @@ Closed close_over(Span<Staged> functions) {
   for (size_t k = 0; k < functions.size(); ++k) {
     const Graph& graph = *functions[k].graph;
     const auto copy = std::make_shared<Graph>();
-    std::vector<ValueId> renamed(graph.value_count()), outputs;
+    GraphCopier copier(graph, *copy);
     for (const Array& array : closed.consts) copy->add_input(array.type());
-    for (const auto& [value, input] : lifted[k]) renamed[value] = input;
+    for (const auto& [value, input] : lifted[k]) copier.name({value}, {input});
     for (const ValueId input : graph.inputs()) {
-      if (!lifted[k].contains(input)) renamed[input] = copy->add_input(graph.type(input));
+      if (!copier.is_named(input)) copier.add_inputs({input});
     }
     for (const Node& node : graph.nodes()) {
-      if (node.outputs.size() == 1 && lifted[k].contains(node.outputs[0])) continue;
-      ValueIds inputs;
-      for (const ValueId input : node.inputs) inputs.push_back(renamed[input]);
-      const Node& added = copy->add_node(node.op, inputs, graph.types(node.outputs), node.where);
-      for (size_t i = 0; i < node.outputs.size(); ++i) renamed[node.outputs[i]] = added.outputs[i];
+      if (node.outputs.empty() || !copier.is_named(node.outputs[0])) copier.copy(node);
     }
-    for (const ValueId output : graph.outputs()) outputs.push_back(renamed[output]);
-    copy->set_outputs(std::move(outputs));
+    copier.set_outputs(graph.outputs());
     closed.graphs.push_back(copy);
   }
   return closed;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "ir/graph_copier.h"
 #include "ir/stage.h"
 #include "ir/verifier.h"
 #include "transforms/control/primitives.h"
@@ -10,8 +10,6 @@
 
 namespace lisse {
 namespace {
-
-constexpr ValueId kDropped = -1;
 
 struct Liveness {
   Mask values;
@@ -100,27 +98,25 @@ Mask needed_inputs(const Graph& graph, const Mask& wanted) {
 GraphPtr rewired(const Graph& graph, const Positions& inputs, const Positions& outputs) {
   const Liveness live = find_live(graph, outputs);
   const auto copy = std::make_shared<Graph>();
-  std::vector<ValueId> renamed(graph.value_count(), kDropped);
-  const auto rename = [&](ValueId value) {
-    ensure(renamed[value] != kDropped, "a rewired graph keeps the inputs that it needs");
-    return renamed[value];
-  };
-  for (const size_t input : inputs) renamed[graph.inputs()[input]] = copy->add_input(graph.type(graph.inputs()[input]));
+  GraphCopier copier(graph, *copy);
+  for (const size_t input : inputs) copier.add_inputs({graph.inputs()[input]});
   for (size_t n = 0; n < graph.nodes().size(); ++n) {
     if (!live.nodes[n]) continue;
     const Node& node = graph.nodes()[n];
     const ControlFlow::Needs& needs = *live.nodes[n];
-    ValueIds operands;
-    for (const ValueId input : selected(node.inputs, needs.operands)) operands.push_back(rename(input));
+    if (count_set(needs.operands) == node.inputs.size() && count_set(needs.results) == node.outputs.size()) {
+      copier.copy(node);
+      continue;
+    }
     const std::vector<ValueId> results = selected(node.outputs, needs.results);
-    const bool is_whole = operands.size() == node.inputs.size() && results.size() == node.outputs.size();
-    const Node& added = copy->add_node(is_whole ? node.op : node.op->as<ControlFlow>()->pruned(needs), operands,
-                                       graph.types(results), node.where);
-    for (size_t i = 0; i < results.size(); ++i) renamed[results[i]] = added.outputs[i];
+    const Node& pruned =
+        copy->add_node(node.op->as<ControlFlow>()->pruned(needs),
+                       copier.names_of(selected(node.inputs, needs.operands)), graph.types(results), node.where);
+    copier.name(results, pruned.outputs);
   }
   std::vector<ValueId> values;
-  for (const size_t output : outputs) values.push_back(rename(graph.outputs()[output]));
-  copy->set_outputs(std::move(values));
+  for (const size_t output : outputs) values.push_back(graph.outputs()[output]);
+  copier.set_outputs(values);
   return copy;
 }
 
