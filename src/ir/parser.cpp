@@ -15,7 +15,6 @@ constexpr int kDeepestNesting = 256;
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word_part(char c) { return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool is_number_part(char c) { return is_word_part(c) || c == '.' || c == '-' || c == '+'; }
-bool is_size_part(char c) { return is_word_part(c) || c == '*' || c == '-' || c == '+' || c == ' '; }
 
 // Walks the text, passing over spaces and comments, and words the errors.
 class Scanner {
@@ -52,6 +51,19 @@ class Scanner {
     const std::string_view token = take(belongs);
     if (token.empty()) fail_expecting(what);
     return token;
+  }
+
+  // The text of a size, such as floordiv(n+1,2): up to the next comma or bracket that isn't its own.
+  std::string_view expect_size() {
+    const size_t start = position();
+    for (int depth = 0; at_ < text_.size(); ++at_) {
+      const char c = text_[at_];
+      if (!is_word_part(c) && std::string_view(depth > 0 ? "*+- (,)" : "*+- (").find(c) == std::string_view::npos)
+        break;
+      depth += c == '(' ? 1 : c == ')' ? -1 : 0;
+    }
+    if (at_ == start) fail_expecting("a size");
+    return text_.substr(start, at_ - start);
   }
 
   std::string expect_string() {
@@ -273,7 +285,7 @@ class Parser {
     in_.expect('[');
     list_until(']', [&] {
       const size_t start = in_.position();
-      const std::string_view text = in_.expect(is_size_part, "a size");
+      const std::string_view text = in_.expect_size();
       shape.push_back(located(start, [&] { return Dim::parse(text); }));
     });
     return shape;

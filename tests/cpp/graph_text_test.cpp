@@ -55,6 +55,11 @@ TEST(GraphText, EveryPrimitiveReadsBack) {
   }
 }
 
+TEST(GraphText, SizesThatAreFunctionsReadBack) {
+  const std::string text = "graph(%0: f32[floordiv(n+1,2),2*min(floordiv(m,3),n)+1]) {\n  return %0\n}\n";
+  EXPECT_EQ(to_string(parse_graph(text)), text);
+}
+
 TEST(GraphText, TakesNamesCommentsAndWindowsFiles) {
   const Graph graph = parse_graph(
       "\xef\xbb\xbf# twice\r\ngraph( %x : float32[ 2 ] ) {\r\n\r\n"
