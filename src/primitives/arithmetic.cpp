@@ -38,20 +38,30 @@ bool holds(DType wide, DType narrow) {
   return wide == narrow || (itemsize(wide) > itemsize(narrow) && (is_signed(wide) || !is_signed(narrow)));
 }
 
+// No dtype holds both uint64 and a signed type. But a negative integer is less than any uint64, and the rest fit one.
+Array compare_across_signs(ScalarOp op, const Array& a, const Array& b) {
+  const bool is_first_signed = is_signed(a.dtype());
+  const Array as_unsigned = promoted(op, a, b, {uint64});
+  const Array& with_sign = is_first_signed ? a : b;
+  const bool holds_if_negative = op == kNe || (op != kEq && is_first_signed);
+  return holds_if_negative ? as_unsigned | (with_sign < 0) : as_unsigned & (with_sign >= 0);
+}
+
 // Integers are compared by value, even if their common dtype can't hold one, as in `bytes < 256` or uint32 with int32.
 Array compare(ScalarOp op, const ArrayLike& a, const ArrayLike& b) {
-  ElementType element = common_type(a, b);
-  if (!a.number() && !b.number() && is_integer(a.dtype()) && is_integer(b.dtype())) {
-    for (const DType candidate : {element.dtype, int32, int64}) {
-      if (is_integer(candidate) && holds(candidate, a.dtype()) && holds(candidate, b.dtype())) {
-        return promoted(op, a, b, {candidate, element.weak});
-      }
-    }
+  const ElementType element = common_type(a, b);
+  const auto are_exact_in = [&](DType dtype) {
+    const auto is_exact = [&](const ArrayLike& x) {
+      return x.number() ? x.number()->fits(dtype) : x.dtype() == bool_ || holds(dtype, x.dtype());
+    };
+    return is_integer(dtype) && is_exact(a) && is_exact(b);
+  };
+  if (!is_integer(element.dtype) && (!is_integer(a.dtype()) || !is_integer(b.dtype())))
+    return promoted(op, a, b, element);
+  for (const DType candidate : {element.dtype, int32, int64, uint64}) {
+    if (are_exact_in(candidate)) return promoted(op, a, b, {candidate, element.weak});
   }
-  for (const ArrayLike* x : {&a, &b}) {
-    if (x->number() && !x->number()->fits(element.dtype)) element = {itemsize(element.dtype) < 8 ? int64 : float64};
-  }
-  return promoted(op, a, b, element);
+  return compare_across_signs(op, a, b);
 }
 
 Array shift(ScalarOp signed_op, ScalarOp unsigned_op, const ArrayLike& a, const ArrayLike& b) {

@@ -1,6 +1,7 @@
 """What the table of operations doesn't show of lisse.numpy: types, edge points, files and counts of kernels."""
 
 import io
+import operator
 
 import numpy as np
 import pytest
@@ -236,3 +237,14 @@ def test_an_axis_may_be_a_numpy_integer():
     x, axis = np.arange(6, dtype=np.int32).reshape(2, 3) ** 2, np.int64(1)
     assert_same(lnp.gradient(x, axis=axis), np.gradient(x, axis=axis))
     assert_same(lnp.subtract.reduce(x, axis), np.subtract.reduce(x, axis))
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge])
+def test_64_bit_integers_are_compared_by_value(compare):
+    unsigned, signed = [2**63, 2**63 - 1, 2**63 - 2, 2**64 - 1, 0], [2**63 - 1, 2**63 - 1, 2**63 - 1, -1, -(2**63)]
+    x, y = lnp.array(unsigned, "uint64"), lnp.array(signed, "int64")
+    assert_same(compare(x, y), list(map(compare, unsigned, signed)))
+    assert_same(compare(y, x), list(map(compare, signed, unsigned)))
+    assert_same(compare(x, -1), [compare(n, -1) for n in unsigned])
+    assert_same(compare(y, 2**63), [compare(n, 2**63) for n in signed])
+    assert_same(compare(lnp.array([-1, 1], "int8"), 2**63), [compare(n, 2**63) for n in (-1, 1)])
