@@ -115,14 +115,25 @@ DimRule Cumulative::dims(Types in) const {
 
 ElementType Cumulative::element(Types in) const { return combined_element(op_, in[0], {kAdd, kMul, kMax, kMin}); }
 
-// After the step of distance d, each element has combined the 2d elements that end at it.
+// After the step of distance d, each element has combined the 2d elements that end at it. The first d have no partner,
+// and are left as they are: beside an infinity, the identity would tie with it, or make a NaN.
 Duals Cumulative::doubling(Array x, Array tangent) const {
   const Primitive& combine = Elementwise::of(op_);
-  for (int64_t distance = 1; distance < x.shape()[axis_].value(); distance *= 2) {
-    const int64_t shift = reverse_ ? -distance : distance;
-    const Arrays pair{x, shifted_along(x, axis_, shift, identity_of(op_, x.dtype()))};
-    x = combine.bind_one(pair);
-    if (!tangent.is_null()) tangent = combine.tangent(pair, {tangent, shifted_along(tangent, axis_, shift, 0)}, x);
+  const int64_t length = x.shape()[axis_].value();
+  for (int64_t distance = 1; distance < length; distance *= 2) {
+    const int64_t rest = length - distance, first = reverse_ ? 0 : distance;
+    const auto pair_of = [&](const Array& all) {
+      return Arrays{lax::slice_in_dim(all, first, first + rest, 1, axis_),
+                    lax::slice_in_dim(all, distance - first, length - first, 1, axis_)};
+    };
+    const auto completed = [&](const Array& combined, const Array& all) {
+      return reverse_ ? lax::concatenate({combined, lax::slice_in_dim(all, rest, length, 1, axis_)}, axis_, {nullptr})
+                      : lax::concatenate({lax::slice_in_dim(all, 0, distance, 1, axis_), combined}, axis_, {nullptr});
+    };
+    const Arrays pair = pair_of(x);
+    const Array combined = combine.bind_one(pair);
+    if (!tangent.is_null()) tangent = completed(combine.tangent(pair, pair_of(tangent), combined), tangent);
+    x = completed(combined, x);
   }
   return {{x}, {tangent}};
 }

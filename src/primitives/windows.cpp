@@ -205,22 +205,29 @@ Array Scatter::product_tangent(Inputs primals, Inputs tangents) const {
   Array total;
   if (!tangents[0].is_null()) total = tangents[0] * scatter(lax::full_like(x, 1), starts, updates, windows_, kMul);
   if (tangents[1].is_null()) return total;
-  const Array is_zero = cast(updates == 0, {int32}), nonzero = lax::select(updates == 0, 1, updates);
-  const Array zeros =
-      gather(scatter(lax::full(x.shape(), 0, int32), starts, is_zero, windows_, kAdd), starts, windows_);
-  const Array product = gather(scatter(x, starts, nonzero, windows_, kMul), starts, windows_);
-  const Array others = lax::select(zeros == is_zero, product / nonzero, 0);
+  const auto at_each_place = [&](const Array& initial, const Array& parts, ScalarOp op) {
+    return gather(scatter(initial, starts, parts, windows_, op), starts, windows_);
+  };
+  const auto sum_of_others = [&](const Array& parts) {
+    return at_each_place(zeros_of({parts.dtype(), x.shape()}), parts, kAdd) - parts;
+  };
+  const Array is_zero = updates == 0, nonzero = lax::select(is_zero, 1, updates);
+  const Array zeros = sum_of_others(cast(is_zero, {int32}));
+  // A lone zero among the others stays a factor, since the second derivative comes from it.
+  const Array factor = lax::select(zeros == 1, sum_of_others(lax::select(is_zero, updates, 0)), 1);
+  const Array others = lax::select(zeros <= 1, at_each_place(x, nonzero, kMul) / nonzero * factor, 0);
   return scatter(or_zeros(total, x.type()), starts, tangents[1] * others, windows_, kAdd);
 }
 
-// Equal extremes share the derivative.
+// Equal extremes share the derivative, and a NaN counts as one. The losers' is selected away, since it may be infinite.
 Array Scatter::extreme_tangent(Inputs primals, Inputs tangents, const Array& result) const {
   const Inputs starts = primals.from(2);
-  const Array kept = cast(primals[0] == result, result.type().element());
-  const Array taken = cast(primals[1] == gather(result, starts, windows_), result.type().element());
-  Array total = tangents[0].is_null() ? zeros_of(result.type()) : tangents[0] * kept;
-  if (!tangents[1].is_null()) total = scatter(total, starts, tangents[1] * taken, windows_, kAdd);
-  return total / scatter(kept, starts, taken, windows_, kAdd);
+  const auto is_extreme = [](const Array& x, const Array& extreme) { return (x == extreme) | (x != x); };
+  const Array kept = is_extreme(primals[0], result), taken = is_extreme(primals[1], gather(result, starts, windows_));
+  Array total = tangents[0].is_null() ? zeros_of(result.type()) : lax::select(kept, tangents[0], 0);
+  if (!tangents[1].is_null()) total = scatter(total, starts, lax::select(taken, tangents[1], 0), windows_, kAdd);
+  const ElementType element = result.type().element();
+  return total / scatter(cast(kept, element), starts, cast(taken, element), windows_, kAdd);
 }
 
 Arrays Scatter::transpose(Inputs cotangents, Inputs known, Types in) const {

@@ -76,6 +76,34 @@ def test_the_loser_of_a_maximum_gets_no_part_of_an_infinite_derivative():
     assert np.isnan(lisse.grad(lambda x: jnp.maximum(x, 0) ** 2)(np.nan))
 
 
+def test_the_loser_of_an_indexed_maximum_gets_no_part_of_an_infinite_derivative():
+    x, at = jnp.array([-1.0, 4.0]), jnp.array([0, 1])
+    assert_array_equal(lisse.grad(lambda x: jnp.sqrt(x.at[at].max(0.0)).sum())(x), [0, 0.25])
+    assert_array_equal(lisse.grad(lambda x: jnp.sqrt(jnp.zeros(2).at[at].max(x)).sum())(x), [0, 0.25])
+
+
+def test_an_indexed_maximum_passes_on_the_derivative_of_a_nan_that_it_leaves_alone():
+    x = jnp.array([np.nan, 1.0, 3.0])
+    assert_array_equal(lisse.jacrev(lambda x: x.at[jnp.array([1, 2])].max(2.0))(x), np.diag([1, 0, 1]))
+
+
+@pytest.mark.parametrize("factors", [(0, 3, 5), (0, 0, 5), (0, 0, 0), (2, 3, 5)])
+def test_the_hessian_of_indexed_products_with_zeros(factors):
+    a, b, c = factors
+    product = lambda updates: jnp.ones(2).at[jnp.array([1, 1, 1])].mul(updates)[1]  # noqa: E731
+    assert_allclose(lisse.hessian(product)(jnp.array(factors, float)), [[0, c, b], [c, 0, a], [b, a, 0]], atol=1e-5)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_running_operations_that_start_at_an_infinity(reverse):
+    order = slice(None, None, -1 if reverse else 1)
+    run = lambda operation: lambda x: operation(x[order], reverse=reverse)[order]  # noqa: E731
+    x = jnp.array([-np.inf, 1, 2, 0, 3])
+    assert_array_equal(lisse.jacfwd(run(lax.cummax))(x), np.eye(5)[[0, 1, 2, 2, 4]])
+    assert lisse.jvp(run(lax.cumprod), (x,), (jnp.ones(5),))[1][0] == 1
+    assert run(lax.cumprod)(x.astype(np.complex64))[0] == -np.inf
+
+
 def test_a_python_float_keeps_its_digits_beside_float64():
     wide, narrow = jnp.ones(2, jnp.float64), jnp.ones(2)
     f = lambda x, y, rate: (x * (rate * 3.0), y * rate)  # noqa: E731
