@@ -104,6 +104,7 @@ api: build/configured .venv-peers/installed
 	$(call need,clang++-19,clang-19)
 	cmake --build build --target _core
 	.venv-peers/bin/python tools/api/lists.py
+	.venv/bin/python tools/api/interface_names.py
 
 # Under the compiler's name in build/, ccache supplies the objects.
 wheel: build/configured

@@ -9,6 +9,7 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[2] / "tools" / "api"))
 import cpp_names
+import interface_names
 import lists
 import python_names
 import reference
@@ -25,6 +26,12 @@ def test_cpp_keeps_its_names_and_arguments():
     recorded = lists.recorded("cpp")
     assert "lisse::nn::relu(const ArrayLike&) -> Array" in recorded
     assert lists.broken(recorded, cpp_names.lines()) == []
+
+
+def test_the_server_the_variables_and_the_settings_keep_their_names():
+    recorded = lists.recorded("interfaces")
+    assert {line.split()[0] for line in recorded} == {"route", "field", "metric", "variable", "setting"}
+    assert lists.broken(recorded, interface_names.lines()) == []
 
 
 def test_every_public_function_has_a_docstring():

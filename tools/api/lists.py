@@ -6,6 +6,7 @@ Each line of a list is one of these:
     name(a, b=, *, c=)       a function. `=` marks a default, and `_` an argument that is passed only by position
     name(A, B=) -> C         the same in C++, by types
     name{a, b}               fields, attributes or enumerators
+    kind name                a route, a field, a metric, a variable or a setting: see interface_names.py
 """
 
 import re
@@ -112,11 +113,16 @@ def write(folder: str, lines: list[str]) -> None:
         (FOLDER / folder / f"{name}.txt").write_text("".join(group), encoding="utf-8")
 
 
+def update(folder: str, lines: list[str]) -> None:
+    for line in broken(recorded(folder), lines):
+        print("this breaks programs that use", line)
+    write(folder, lines)
+
+
 def main() -> None:
-    for folder, lines in {"cpp": cpp_names.lines(), "python": python_lines(), "extras": optional_lines()}.items():
-        for line in broken(recorded(folder), lines):
-            print("this breaks programs that use", line)
-        write(folder, lines)
+    update("cpp", cpp_names.lines())
+    update("python", python_lines())
+    update("extras", optional_lines())
 
 
 if __name__ == "__main__":
