@@ -8,16 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from report import duration
+from report import duration, table
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 SYSTEMS = {"lisse": "Lisse", "jax": "JAX", "torch": "PyTorch", "torch.compile": "torch.compile", "onnxruntime": "ORT"}
 
 Row = dict[str, Any]
-
-
-def table(header: list[str], lines: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(line)} |\n" for line in [header, ["---"] * len(header), *lines])
 
 
 def figures(rows: list[Row]) -> dict[str, str]:
@@ -37,11 +33,12 @@ def figures(rows: list[Row]) -> dict[str, str]:
     names = list(SYSTEMS.values())
     return {
         "times": table(["Workload", *names, "Ratio"], list(map(times, rows)))
-        + f"\nThe geometric mean of the ratios, without `variable_length`, is **{mean:.2f}**.\n",
+        + f"\n\nThe geometric mean of the ratios, without `variable_length`, is **{mean:.2f}**.\n",
         "costs": table(
             ["Workload", *(f"{name}, first call" for name in names[:3]), *(f"{name}, MiB" for name in names[:3])],
             list(map(costs, rows)),
-        ),
+        )
+        + "\n",
     }
 
 
@@ -73,10 +70,10 @@ def chart(rows: list[Row]) -> str:
 
 def main() -> None:
     rows = [row for row in json.loads(Path(sys.argv[1]).read_text())["rows"] if row["ratio"] is not None]
-    page = (DOCS / "speed.md").read_text()
+    page = (DOCS / "speed.md").read_text(encoding="utf-8")
     for name, text in figures(rows).items():
         page = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", text, page, count=1, flags=re.DOTALL)
-    (DOCS / "speed.md").write_text(page)
+    (DOCS / "speed.md").write_text(page, encoding="utf-8")
     (DOCS / "speed.svg").write_text(chart(rows))
 
 
