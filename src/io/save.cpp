@@ -11,10 +11,10 @@ namespace {
 
 using Path = std::vector<std::string>;
 
-// `.weight`, `[2]` and `["key"]` without their punctuation.
+// `.weight`, `[2]`, `["key"]` and `['key']` without their punctuation.
 std::string bare(const std::string& step) {
   if (step.starts_with('.')) return step.substr(1);
-  const size_t margin = step.starts_with("[\"") ? 2 : 1;
+  const size_t margin = step.starts_with("[\"") || step.starts_with("['") ? 2 : 1;
   return step.substr(margin, step.size() - 2 * margin);
 }
 

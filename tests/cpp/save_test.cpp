@@ -4,6 +4,8 @@
 
 #include "../fuzz/read_anything.h"
 #include "expect_error.h"
+#include "lisse/optim/transformations.h"
+#include "lisse/optim/wrappers.h"
 #include "sandbox.h"
 
 namespace lisse {
@@ -40,6 +42,13 @@ TEST(Save, ATreeComesBackUnderItsPaths) {
   EXPECT_EQ(loaded.parts[0].bias->to_vector<float>(), (std::vector<float>{2, -2}));
   EXPECT_EQ(loaded.extras.at("a.b").to_vector<float>(), (std::vector<float>{4, -4}));
   EXPECT_EQ(loaded.parts[1].width, 4);
+}
+
+TEST(Save, TheKeysOfAnOptimizersStateAreNamedAsInPython) {
+  const sandbox::TemporaryFolder folder;
+  const std::string path = folder / "state.safetensors";
+  save(path, optim::named_chain({{"smooth", optim::trace(0.9)}}).init(Array::from_vector<float>({1, 2})));
+  EXPECT_EQ(io::TensorFile(path).names(), std::vector<std::string>{"smooth.trace"});
 }
 
 TEST(Save, AMismatchNamesTheTensorAndTheLine) {
