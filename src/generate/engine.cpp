@@ -54,6 +54,12 @@ int64_t checked(const char* option, int64_t value, int64_t most, const char* why
   throw ValueError(fmt::format("{} must be from 1 to {}{}, but is {}", option, most, why, value));
 }
 
+[[noreturn]] void throw_not_finite(const std::vector<int64_t>& requests) {
+  throw ValueError(fmt::format("the model's logits are not finite for the requests {}, which have ended",
+                               Ints(requests.begin(), requests.end())),
+                   {.hint = "a weight may be NaN, or float16 may have too small a range for this model"});
+}
+
 // Each text that is being continued has one row. Prompts share the rest, the oldest first.
 Batch batch_of(const Requests& requests, Requests& taken) {
   Batch batch;
@@ -128,6 +134,7 @@ class Engine::State {
       const std::lock_guard lock(lists_);
       if (const auto found = find(number); found != requests_.end()) end(found);
       std::erase_if(events_, [&](const Event& event) { return event.request == number; });
+      std::erase(failed_, number);
     }
     if (const std::unique_lock idle(stepping_, std::try_to_lock); idle) release_slots();
   }
@@ -137,6 +144,7 @@ class Engine::State {
     const std::lock_guard stepping(stepping_);
     advance();
     const std::lock_guard lock(lists_);
+    if (!failed_.empty()) throw_not_finite(std::exchange(failed_, {}));
     return std::exchange(events_, {});
   }
 
@@ -151,6 +159,7 @@ class Engine::State {
           events_.erase(found);
           return event;
         }
+        if (std::erase(failed_, number) > 0) throw_not_finite({number});
         if (find(number) == requests_.end()) return std::nullopt;
       }
       poll_interrupt();
@@ -211,31 +220,27 @@ class Engine::State {
       if (const int64_t row = batch.segments[i].output_row; row >= 0)
         choices[i] = taken[i]->sampler.choose(rows + row * vocabulary_size, vocabulary_size, forward_.code());
     });
-    Ints failed;
     for (size_t i = 0; i < taken.size(); ++i) {
       taken[i]->cached += batch.segments[i].count;
-      if (batch.segments[i].output_row >= 0 && !record(*taken[i], choices[i])) failed.push_back(taken[i]->number);
+      if (batch.segments[i].output_row >= 0) record(*taken[i], choices[i]);
     }
     release_slots();
-    if (failed.empty()) return;
-    throw ValueError(fmt::format("the model's logits are not finite for the requests {}, which have ended", failed),
-                     {.hint = "a weight may be NaN, or float16 may have too small a range for this model"});
   }
 
-  // Says whether all is well.
-  bool record(Request& request, const std::optional<Sampler::Choice>& choice) {
+  void record(Request& request, const std::optional<Sampler::Choice>& choice) {
     const std::lock_guard lock(lists_);
-    if (request.is_over) return true;
+    if (request.is_over) return;
     if (choice) {
       request.tokens.push_back(choice->token);
       const Finish finish = std::ranges::count(request.stop_tokens, choice->token) > 0 ? Finish::kStop
                             : std::ssize(request.tokens) == request.most_length        ? Finish::kLength
                                                                                        : Finish::kNone;
       events_.push_back({request.number, choice->token, choice->log_probability, finish});
-      if (finish == Finish::kNone) return true;
+      if (finish == Finish::kNone) return;
+    } else {
+      failed_.push_back(request.number);
     }
     end(find(request.number));
-    return choice.has_value();
   }
 
   const int64_t max_requests_;
@@ -244,8 +249,9 @@ class Engine::State {
   Requests seated_;  // those that have a slot
 
   mutable std::mutex lists_;
-  Queue requests_;             // those that haven't ended, the oldest first
-  std::vector<Event> events_;  // that nobody has been given yet
+  Queue requests_;               // those that haven't ended, the oldest first
+  std::vector<Event> events_;    // that nobody has been given yet
+  std::vector<int64_t> failed_;  // likewise, the requests whose logits weren't finite
   int64_t submitted_ = 0;
 };
 

@@ -283,6 +283,16 @@ def test_logits_that_are_not_finite_end_only_their_own_request():
     assert engine.generate([1], max_tokens=5) == expected  # in the slot that the NaNs were in
 
 
+def test_logits_that_are_not_finite_fail_their_own_stream_and_no_other():
+    model = lisse.tree_at(lambda m: m.base.tokens.weight, model_of(), replace_fn=lambda w: w.at[0].set(np.nan))
+    engine = Engine(model)
+    spoilt = engine.stream([0] * 20, max_tokens=5)
+    assert engine.generate([1], max_tokens=5) == engine_of().generate([1], max_tokens=5)
+    with pytest.raises(ValueError, match=r"not finite for the requests \[0\]"):
+        list(spoilt)
+    assert engine.step() == []
+
+
 @pytest.mark.parametrize("target", ["sse", "16-lanes"] if os.uname().machine == "x86_64" else ["16-lanes"])
 def test_other_vector_widths(target):
     chosen = "test_greedy and (gpt2-float32 or gpt2-int4 or llama-int8)"
