@@ -42,8 +42,6 @@ std::vector<std::string_view> split_lines(std::string_view text) {
   return lines;
 }
 
-std::string size_text(int64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
-
 class Page {
  public:
   explicit Page(const Report& report) : report_(report) {}
@@ -98,13 +96,13 @@ class Page {
       bars +=
           fmt::format("<rect x={} y={:.1f} width=.94 height={:.1f} data-kernel={}{}{}><title>#{} {}: {}</title></rect>",
                       i, 100 - height, height, i, link(kernel.lines), i == report_.peak_kernel ? " class=peak" : "", i,
-                      html_text(kernel_name(kernel.kind, kernel.operations)), size_text(kernel.live_bytes));
+                      html_text(kernel_name(kernel.kind, kernel.operations)), bytes_text(kernel.live_bytes));
     }
     return fmt::format(
         "<figure><svg role=img aria-label='Memory over time' viewBox='0 0 {} 100' preserveAspectRatio=none>{}</svg>"
         "<figcaption>Memory in use at each kernel, from 0 to {}. Click a bar, a kernel or a marked line to see what "
         "belongs to it.</figcaption></figure>",
-        report_.kernels.size(), bars, size_text(report_.peak_bytes));
+        report_.kernels.size(), bars, bytes_text(report_.peak_bytes));
   }
 
   std::string breaks() {
@@ -119,7 +117,7 @@ class Page {
   std::string collectives() {
     std::string rows;
     for (const Report::Collective& each : report_.collectives) {
-      rows += fmt::format("<tr{}><td>{}<td>{}<td>{}\n", link({each.where}), size_text(each.bytes),
+      rows += fmt::format("<tr{}><td>{}<td>{}<td>{}\n", link({each.where}), bytes_text(each.bytes),
                           html_text(lines_text({each.where})), html_text(collective_text(each)));
     }
     return table("collectives", "Collectives", rows);
@@ -161,7 +159,7 @@ class Page {
     std::string rows;
     for (const Report::Unfused& u : report_.unfused) {
       rows += fmt::format("<tr{}><td class=number>{}<td class='number faint'>#{} to #{}<td>{}<td>{}\n", link({u.where}),
-                          size_text(u.bytes), u.producer, u.consumer, html_text(u.array), html_text(u.reason));
+                          bytes_text(u.bytes), u.producer, u.consumer, html_text(u.array), html_text(u.reason));
     }
     return table("unfused", "Not fused", rows);
   }
@@ -169,7 +167,7 @@ class Page {
   std::string buffers() {
     std::string rows;
     for (const Report::Buffer& b : Span(report_.buffers).first(std::min(report_.buffers.size(), kMostBuffersOnPage))) {
-      rows += fmt::format("<tr{}><td class=number>{}<td>{}<td>{}\n", link({b.where}), size_text(b.bytes),
+      rows += fmt::format("<tr{}><td class=number>{}<td>{}<td>{}\n", link({b.where}), bytes_text(b.bytes),
                           html_text(b.array), html_text(lines_text({b.where})));
     }
     return table("buffers", "Buffers at the peak", rows);

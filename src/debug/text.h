@@ -1,6 +1,7 @@
 // The pieces that reports are written with.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@ namespace lisse {
 std::string bytes_text(double bytes);      // "1.5 MB"
 std::string flops_text(double flops);      // "1.5 GFLOP"
 std::string seconds_text(double seconds);  // "1.5 ms"
+inline std::string bytes_text(int64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
 // "model.py:12-14,20 train.py:7", without folders.
 std::string lines_text(std::vector<Location> lines);
 // The same, and then the scope in brackets, if there is one.

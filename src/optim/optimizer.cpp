@@ -12,8 +12,6 @@ bool has_half(const Tree& tree) {
   return false;
 }
 
-Array widen(const Array& x) { return is_half(x.dtype()) ? cast(x, {float32}) : x; }
-
 // An update goes back to 16 bits only if neither its gradient nor its parameter has more.
 Tree narrowed(const Tree& updates, const Tree& grads, const Tree& params) {
   if (!has_half(grads) || updates.leaves().size() != grads.leaves().size()) return updates;
@@ -56,7 +54,7 @@ Optimizer::Step run_leafwise(const Leafwise& spec, const std::function<Array(Lea
     leaf.gradient = as_inexact(updates.leaves()[i]);
     if (spec.needs_params) require_fit(leaf.param = own_params.leaves()[i], kUpdatesAndParams);
     leaf.moments.clear();
-    for (const Tree& moment : moments) leaf.moments.push_back(widen(moment.leaves()[i]));
+    for (const Tree& moment : moments) leaf.moments.push_back(widened(moment.leaves()[i]));
     require_fit(results.emplace_back(rule(leaf)), "the updates and the state or hyperparameters");
     for (size_t m = 0; m < moments.size(); ++m) next_moments[m].push_back(leaf.moments[m]);
   }
@@ -72,12 +70,14 @@ Optimizer::Step run_leafwise(const Leafwise& spec, const std::function<Array(Lea
 Optimizer::Optimizer(Init init, Update update, bool traceable)
     : functions_(std::make_shared<Functions>(Functions{std::move(init), std::move(update), traceable})) {}
 
-OptimizerState Optimizer::init(const Tree& params, Caller) const { return functions_->init(map_leaves(params, widen)); }
+OptimizerState Optimizer::init(const Tree& params, Caller) const {
+  return functions_->init(map_leaves(params, widened));
+}
 
 Optimizer::Step Optimizer::update(const Tree& grads, const OptimizerState& state, const Tree& params,
                                   const ExtraArgs& extra, Caller) const {
   const auto run = [&](const Tree& g, const Tree& s, const Tree& p) -> Step {
-    auto [updates, next] = functions_->update(map_leaves(g, widen), s, map_leaves(p, widen), extra);
+    auto [updates, next] = functions_->update(map_leaves(g, widened), s, map_leaves(p, widened), extra);
     return {narrowed(updates, g, p), std::move(next)};
   };
   if (!functions_->traceable) return run(grads, state, params);

@@ -191,12 +191,12 @@ class Search {
   }
 
   [[noreturn]] void throw_too_large(const Trial& smallest) const {
-    const auto text = [](int64_t bytes) { return bytes_text(static_cast<double>(bytes)); };
     throw MemoryError(
-        fmt::format("the step doesn't fit in {} on each device of {}", text(*options_.memory), to_string(mesh_)),
-        {.detail = fmt::format("{} {}: it needs {}, of which the arguments take {}",
-                               trials_.size() > 1 ? "the smallest strategy is" : "the strategy is",
-                               to_text(smallest.roles), text(smallest.memory_bytes()), text(smallest.argument_bytes)),
+        fmt::format("the step doesn't fit in {} on each device of {}", bytes_text(*options_.memory), to_string(mesh_)),
+        {.detail =
+             fmt::format("{} {}: it needs {}, of which the arguments take {}",
+                         trials_.size() > 1 ? "the smallest strategy is" : "the strategy is", to_text(smallest.roles),
+                         bytes_text(smallest.memory_bytes()), bytes_text(smallest.argument_bytes)),
          .hint = fmt::format("{}use more devices or a smaller batch, or recompute activations with checkpoint",
                              options_.donate_argnums.empty() ? "donate the state, " : "")});
   }

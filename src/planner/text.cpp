@@ -15,8 +15,6 @@ using Row = std::vector<std::string>;
 
 constexpr size_t kMostRows = 12;
 
-std::string size_text(int64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
-
 // Things that are alike, such as the same weight of every layer.
 struct Group {
   Row cells;
@@ -38,7 +36,7 @@ std::string section(const char* heading, std::vector<Group> groups, const Row& c
   std::vector<Row> rows{{"in all", "number"}};
   rows[0].insert(rows[0].end(), columns.begin(), columns.end());
   for (const Group& group : Span(groups).first(std::min(groups.size(), kMostRows))) {
-    Row& row = rows.emplace_back(Row{size_text(group.bytes), std::to_string(group.count)});
+    Row& row = rows.emplace_back(Row{bytes_text(group.bytes), std::to_string(group.count)});
     row.insert(row.end(), group.cells.begin(), group.cells.end());
     row.push_back(group.example);
   }
@@ -53,7 +51,7 @@ std::string to_string(const Plan& plan) {
   std::vector<Row> candidates{{"strategy", "memory", "time"}};
   for (const auto& [strategy, bytes, seconds] : plan.candidates) {
     candidates.push_back(
-        {strategy, (seconds ? "" : "over ") + size_text(bytes), seconds ? seconds_text(*seconds) : ""});
+        {strategy, (seconds ? "" : "over ") + bytes_text(bytes), seconds ? seconds_text(*seconds) : ""});
   }
   std::vector<Group> arguments, collectives;
   for (size_t i = 0; i < plan.leaves.size(); ++i) {
@@ -64,11 +62,11 @@ std::string to_string(const Plan& plan) {
   }
   for (Report::Collective each : plan.collectives) {
     const int64_t runs = std::exchange(each.runs, 1);
-    add(collectives, {size_text(each.bytes), collective_text(each)}, runs, each.bytes, lines_text({each.where}));
+    add(collectives, {bytes_text(each.bytes), collective_text(each)}, runs, each.bytes, lines_text({each.where}));
   }
   return fmt::format("{} on {}: {} on each device ({} of arguments), {} a step ({} waiting)\n\nCandidates\n{}{}{}",
-                     plan.strategy, lisse::to_string(plan.mesh), size_text(plan.memory_bytes),
-                     size_text(plan.argument_bytes), seconds_text(plan.seconds), seconds_text(plan.waiting_seconds),
+                     plan.strategy, lisse::to_string(plan.mesh), bytes_text(plan.memory_bytes),
+                     bytes_text(plan.argument_bytes), seconds_text(plan.seconds), seconds_text(plan.waiting_seconds),
                      table_text(candidates, "lrr"),
                      section("Arguments on one device", arguments, {"type", "spec", "such as"}),
                      section("Collectives of one device", collectives, {"each", "collective", "such as"}));

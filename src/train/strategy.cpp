@@ -110,7 +110,7 @@ std::string summary_of(const Plan& plan) {
   const bool is_divided = plan.mesh.size() == 1 || !by_example(plan).is_fully_replicated();
   return fmt::format(
       "strategy {} on {}, with {} of state and data on each device{}", plan.strategy, to_string(plan.mesh),
-      bytes_text(static_cast<double>(plan.argument_bytes)),
+      bytes_text(plan.argument_bytes),
       is_divided || plan.strategy == "tensor" ? "" : "; the batch doesn't divide, so each runs all of it");
 }
 
