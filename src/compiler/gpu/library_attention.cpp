@@ -10,7 +10,7 @@
 #include "primitives/elementwise.h"
 #include "primitives/rules.h"
 #include "runtime/gpu/gpu.h"
-#include "runtime/gpu/library.h"
+#include "runtime/gpu/settings.h"
 #include "runtime/walk.h"
 #include "transforms/attention/attention.h"
 
@@ -149,7 +149,7 @@ Arrays attend_by_library(const Node& node, const Replay& replay, Gpu& gpu) {
   if (!is_rounded || !shape.query_is_narrow ||
       std::ranges::any_of(AttentionRoles{kBias, kMask, kQueryLengths, kKeyLengths}, has) ||
       !shares_last_axes(graph.type(input(kQuery)).shape, graph.type(input(kKey)).shape, shape.group) ||
-      !environment_flag("LISSE_GPU_LIBRARIES", shape.work() >= kLeastAttentionWork)) {
+      !uses_library(shape.work() >= kLeastAttentionWork)) {
     return {};
   }
   const Array scale = folded(graph, input(kScale));

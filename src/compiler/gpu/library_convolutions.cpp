@@ -5,7 +5,7 @@
 #include "compiler/gpu/library_calls.h"
 #include "primitives/rules.h"
 #include "runtime/gpu/gpu.h"
-#include "runtime/gpu/library.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse::gpu {
 namespace {
@@ -39,7 +39,7 @@ Array convolve_by_library(const Node& node, Inputs in, const ArrayType& result, 
   }
   const double work =
       static_cast<double>(element_count(result.shape).value()) * static_cast<double>((taps * x.dim(2)).value());
-  if (!environment_flag("LISSE_GPU_LIBRARIES", work >= kLeastConvolutionWork)) return {};
+  if (!uses_library(work >= kLeastConvolutionWork)) return {};
 
   const auto narrow = [](Dim size) { return static_cast<int>(std::min<int64_t>(size.value(), INT32_MAX)); };
   Convolution c{x.dtype(), narrow(x.dim(0)), narrow(x.dim(1)), narrow(x.dim(2)), narrow(kernel.dim(1))};

@@ -10,8 +10,8 @@
 #include "compiler/gpu/operands.h"
 #include "compiler/gpu/plan.h"
 #include "runtime/gpu/gpu.h"
-#include "runtime/gpu/library.h"
 #include "runtime/gpu/program.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse::gpu {
 namespace {
@@ -122,7 +122,7 @@ bool keeps_nan(const Routine& routine, const Product& product, const std::vector
 
 bool wants_library(const MatmulLaunch& matmul, const Properties& device) {
   const bool suits = !device.is_cpu && matmul.shape.multiplications() >= kLeastProductWork;
-  return is_floating(matmul.dtype) && environment_flag("LISSE_GPU_LIBRARIES", suits);
+  return is_floating(matmul.dtype) && uses_library(suits);
 }
 
 }  // namespace

@@ -6,8 +6,10 @@
 
 #include "base/format.h"
 #include "lisse/processes.h"
-#include "runtime/gpu/gpu.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/gpu/library.h"
+#include "runtime/gpu/lifetime.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse {
 namespace gpu {

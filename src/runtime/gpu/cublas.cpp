@@ -1,10 +1,10 @@
 // Products by cuBLASLt. Its matrices are column-major, so it is asked for the transpose: A is the rhs, and B the lhs.
 
-#include <mutex>
 #include <numeric>
 
 #include "base/format.h"
 #include "runtime/gpu/cuda.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse::gpu::cuda {
 namespace {
@@ -14,8 +14,6 @@ constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 constexpr int64_t kBestAlignment = 16;
 // In elements, of the rows of what a GELU took.
 constexpr int64_t kSumAlignment = 8;
-
-using Descriptor = std::shared_ptr<void>;
 
 int code_of(DType dtype) {
   return dtype == float64 ? kReal64 : dtype == float32 ? kReal32 : dtype == float16 ? kReal16 : kRealBrain16;
@@ -27,7 +25,7 @@ void require(int status, const char* call) {
 
 // The attribute's type must be the one that the library documents.
 template <class T>
-void set(int (*setter)(void*, int, const void*, size_t), const Descriptor& descriptor, int attribute, T value) {
+void set(int (*setter)(void*, int, const void*, size_t), const Handle& descriptor, int attribute, T value) {
   require(setter(descriptor.get(), attribute, static_cast<const void*>(&value), sizeof value),
           "setting an attribute of cuBLASLt");
 }
@@ -47,10 +45,10 @@ class Blas {
     const Product::Operand dense{0, product.rows * product.columns, product.columns, 1, kBestAlignment};
     const Product::Epilogue epilogue = product.epilogue;
     if (epilogue.keeps_sum && product.columns % kSumAlignment != 0) return {};
-    const Descriptor operation = operation_of(product);
-    const Descriptor a = layout_of(product.operands, product.rhs, product.batch, product.depth, product.columns);
-    const Descriptor b = layout_of(product.operands, product.lhs, product.batch, product.rows, product.depth);
-    const Descriptor d = layout_of(product.result, dense, product.batch, product.rows, product.columns);
+    const Handle operation = operation_of(product);
+    const Handle a = layout_of(product.operands, product.rhs, product.batch, product.depth, product.columns);
+    const Handle b = layout_of(product.operands, product.lhs, product.batch, product.rows, product.depth);
+    const Handle d = layout_of(product.result, dense, product.batch, product.rows, product.columns);
     Heuristic best{};
     int found = 0;
     const int status =
@@ -59,7 +57,7 @@ class Blas {
     if (status != 0 || found == 0 || best.status != 0) return {};
 
     return [=, this](std::byte* const* data) {
-      const std::lock_guard lock(mutex_);  // the addresses of the bias and the sum are part of the operation
+      const auto turn = context_.take_turn();  // for the operation too, which holds the bias's and the sum's addresses
       const Context::Scope running(context_);
       std::byte* const* further = data + 3;
       if (epilogue.adds_bias) set<void*>(blas_.cublasLtMatmulDescSetAttribute, operation, kBiasAddress, *further++);
@@ -76,9 +74,9 @@ class Blas {
   }
 
  private:
-  Descriptor operation_of(const Product& product) const {
+  Handle operation_of(const Product& product) const {
     const bool is_wide = product.operands == float64;
-    const bool is_tf32 = product.operands == float32 && environment_flag("LISSE_TF32", false);
+    const bool is_tf32 = product.operands == float32 && allows_tf32();
     void* made = nullptr;
     require(blas_.cublasLtMatmulDescCreate(&made,
                                            is_wide   ? kCompute64
@@ -86,7 +84,7 @@ class Blas {
                                                      : kCompute32,
                                            is_wide ? kReal64 : kReal32),
             "cublasLtMatmulDescCreate");
-    Descriptor operation(made, blas_.cublasLtMatmulDescDestroy);
+    Handle operation = own(made, blas_.cublasLtMatmulDescDestroy);
     const auto setter = blas_.cublasLtMatmulDescSetAttribute;
     set<int32_t>(setter, operation, kFormOfA, product.rhs.column_stride == 1 ? kAsItIs : kTransposed);
     set<int32_t>(setter, operation, kFormOfB, product.lhs.column_stride == 1 ? kAsItIs : kTransposed);
@@ -107,25 +105,24 @@ class Blas {
   }
 
   // Of the matrix as it lies in memory, where the library's rows are the index that has a stride of 1.
-  Descriptor layout_of(DType dtype, const Product::Operand& matrix, int64_t batch, int64_t rows,
-                       int64_t columns) const {
+  Handle layout_of(DType dtype, const Product::Operand& matrix, int64_t batch, int64_t rows, int64_t columns) const {
     const bool is_row_major = matrix.column_stride == 1;
     void* made = nullptr;
     require(blas_.cublasLtMatrixLayoutCreate(&made, code_of(dtype), is_row_major ? columns : rows,
                                              is_row_major ? rows : columns,
                                              is_row_major ? matrix.row_stride : matrix.column_stride),
             "cublasLtMatrixLayoutCreate");
-    Descriptor layout(made, blas_.cublasLtMatrixLayoutDestroy);
+    Handle layout = own(made, blas_.cublasLtMatrixLayoutDestroy);
     if (batch == 1) return layout;
     set(blas_.cublasLtMatrixLayoutSetAttribute, layout, kBatchCount, static_cast<int32_t>(batch));
     set<int64_t>(blas_.cublasLtMatrixLayoutSetAttribute, layout, kBatchStride, matrix.batch_stride);
     return layout;
   }
 
-  Descriptor preference_of(const Product& product, const Product::Operand& result) const {
+  Handle preference_of(const Product& product, const Product::Operand& result) const {
     void* made = nullptr;
     require(blas_.cublasLtMatmulPreferenceCreate(&made), "cublasLtMatmulPreferenceCreate");
-    Descriptor preference(made, blas_.cublasLtMatmulPreferenceDestroy);
+    Handle preference = own(made, blas_.cublasLtMatmulPreferenceDestroy);
     const auto setter = blas_.cublasLtMatmulPreferenceSetAttribute;
     const auto alignment_of = [](const Product::Operand& matrix, DType dtype) {
       const int64_t elements =
@@ -146,7 +143,6 @@ class Blas {
   const BlasApi blas_;
   void* handle_ = nullptr;
   std::byte* workspace_ = nullptr;
-  std::mutex mutex_;
 };
 
 }  // namespace

@@ -203,7 +203,8 @@ std::function<void()> Context::record(const std::function<void()>& work) const {
   if (failure != nullptr) std::rethrow_exception(failure);
   if (!is_whole) return {};
   // The driver keeps a graph that is destroyed until its launches are over.
-  return [this, kept = std::shared_ptr<void>(ready, api().cuGraphExecDestroy)] {
+  return [this, kept = own(ready, api().cuGraphExecDestroy)] {
+    const auto turn = take_turn();
     const Scope launching(*this);
     check(api().cuGraphLaunch(kept.get(), stream_), "cuGraphLaunch");
   };

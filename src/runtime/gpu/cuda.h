@@ -1,8 +1,11 @@
 // What the parts of the CUDA back end share.
 #pragma once
 
+#include <mutex>
+
 #include "runtime/gpu/cuda_api.h"
 #include "runtime/gpu/driver.h"
+#include "runtime/gpu/lifetime.h"
 
 namespace lisse::gpu::cuda {
 
@@ -34,10 +37,13 @@ class Context {
   void* side_stream(Side side) const { return side_streams_[side]; }
   // See Driver::record.
   std::function<void()> record(const std::function<void()>& work) const;
+  // Keeps out other threads' products and recordings, for work of several kernels that uses cuBLASLt's one workspace.
+  std::unique_lock<std::mutex> take_turn() const { return std::unique_lock(turn_); }
 
  private:
   void *handle_ = nullptr, *stream_ = nullptr, *recording_stream_ = nullptr;
   std::array<void*, 3> side_streams_{};
+  mutable std::mutex turn_;
 };
 
 // A place in a stream. One that was never marked has been passed. Its context must be current.

@@ -5,30 +5,29 @@
 #include <array>
 
 #include "base/format.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse::gpu::cuda {
 namespace {
 
-using Descriptor = std::shared_ptr<void>;
-
-Descriptor create(int (*make)(void**), int (*destroy)(void*)) {
+Handle create(int (*make)(void**), int (*destroy)(void*)) {
   void* made = nullptr;
   check_dnn(make(&made));
-  return {made, destroy};
+  return own(made, destroy);
 }
 
 struct Descriptors {
-  Descriptor input = create(dnn()->cudnnCreateTensorDescriptor, dnn()->cudnnDestroyTensorDescriptor);
-  Descriptor result = create(dnn()->cudnnCreateTensorDescriptor, dnn()->cudnnDestroyTensorDescriptor);
-  Descriptor kernel = create(dnn()->cudnnCreateFilterDescriptor, dnn()->cudnnDestroyFilterDescriptor);
-  Descriptor geometry = create(dnn()->cudnnCreateConvolutionDescriptor, dnn()->cudnnDestroyConvolutionDescriptor);
+  Handle input = create(dnn()->cudnnCreateTensorDescriptor, dnn()->cudnnDestroyTensorDescriptor);
+  Handle result = create(dnn()->cudnnCreateTensorDescriptor, dnn()->cudnnDestroyTensorDescriptor);
+  Handle kernel = create(dnn()->cudnnCreateFilterDescriptor, dnn()->cudnnDestroyFilterDescriptor);
+  Handle geometry = create(dnn()->cudnnCreateConvolutionDescriptor, dnn()->cudnnDestroyConvolutionDescriptor);
 
   // Says whether cuDNN took it all.
   bool describe(const Convolution& c) const {
     const int type = dnn_code_of(c.dtype);
     // Left to itself, cuDNN would multiply float32 in TF32.
-    const bool uses_tensor_cores = is_half(c.dtype) || (c.dtype == float32 && environment_flag("LISSE_TF32", false));
-    const auto set_tensor = [&](const Descriptor& tensor, int channels, std::array<int, 2> space) {
+    const bool uses_tensor_cores = is_half(c.dtype) || (c.dtype == float32 && allows_tf32());
+    const auto set_tensor = [&](const Handle& tensor, int channels, std::array<int, 2> space) {
       return dnn()->cudnnSetTensor4dDescriptor(tensor.get(), kChannelsLast, type, c.batch, channels, space[0],
                                                space[1]);
     };
@@ -80,7 +79,9 @@ PlannedRoutine Dnn::plan(const Convolution& convolution) {
   const std::lock_guard lock(mutex_);
   const Context::Scope scope(context_);
   const Descriptors d;
-  std::array<Candidate, 8> candidates{};
+  // Each of the eight algorithms may be listed with tensor cores and without. The descriptor says which is allowed, so
+  // it is the size of the workspace that shows whether an algorithm will do.
+  std::array<Candidate, 16> candidates{};
   int found = 0;
   if (!d.describe(convolution) || dnn()->cudnnGetConvolutionForwardAlgorithm_v7(
                                       handle_, d.input.get(), d.kernel.get(), d.geometry.get(), d.result.get(),

@@ -8,7 +8,6 @@
 namespace lisse::gpu::cuda {
 namespace {
 
-using Descriptor = std::shared_ptr<void>;
 using Tensor = DnnGraph::Tensor;
 
 constexpr int64_t kAlignment = 16;
@@ -31,36 +30,36 @@ struct Attribute {
   int64_t count = 1;
 };
 
-Descriptor create(int type) {
+Handle create(int type) {
   void* made = nullptr;
   require(dnn()->cudnnBackendCreateDescriptor(type, &made));
-  return {made, dnn()->cudnnBackendDestroyDescriptor};
+  return own(made, dnn()->cudnnBackendDestroyDescriptor);
 }
 
-void set(const Descriptor& descriptor, const Attribute& attribute) {
+void set(const Handle& descriptor, const Attribute& attribute) {
   require(dnn()->cudnnBackendSetAttribute(descriptor.get(), attribute.name, attribute.kind, attribute.count,
                                           attribute.values));
 }
 
-Descriptor finish(Descriptor descriptor, std::initializer_list<Attribute> attributes) {
+Handle finish(Handle descriptor, std::initializer_list<Attribute> attributes) {
   for (const Attribute& attribute : attributes) set(descriptor, attribute);
   require(dnn()->cudnnBackendFinalize(descriptor.get()));
   return descriptor;
 }
 
-Descriptor make(int type, std::initializer_list<Attribute> attributes) { return finish(create(type), attributes); }
+Handle make(int type, std::initializer_list<Attribute> attributes) { return finish(create(type), attributes); }
 
 // Gives the number of values that there are.
-int64_t get(const Descriptor& descriptor, int name, int kind, int64_t most, void* values) {
+int64_t get(const Handle& descriptor, int name, int kind, int64_t most, void* values) {
   int64_t count = 0;
   require(dnn()->cudnnBackendGetAttribute(descriptor.get(), name, kind, most, &count, values));
   return count;
 }
 
-std::vector<Descriptor> results_of(const Descriptor& search) {
-  std::vector<Descriptor> results(get(search, kSearchResults, kOfDescriptors, 0, nullptr));
+std::vector<Handle> results_of(const Handle& search) {
+  std::vector<Handle> results(get(search, kSearchResults, kOfDescriptors, 0, nullptr));
   std::vector<void*> handles;
-  for (Descriptor& result : results) handles.push_back((result = create(kConfiguration)).get());
+  for (Handle& result : results) handles.push_back((result = create(kConfiguration)).get());
   if (results.empty()) return results;
   const int64_t found =
       get(search, kSearchResults, kOfDescriptors, std::ssize(handles), static_cast<void*>(handles.data()));
@@ -68,8 +67,8 @@ std::vector<Descriptor> results_of(const Descriptor& search) {
   return results;
 }
 
-bool is_deterministic(const Descriptor& configuration) {
-  const Descriptor engine = create(kEngine);
+bool is_deterministic(const Handle& configuration) {
+  const Handle engine = create(kEngine);
   void* handle = engine.get();
   get(configuration, kConfigurationEngine, kOfDescriptors, 1, static_cast<void*>(&handle));
   std::vector<int> notes(get(engine, kEngineNotes, kOfNotes, 0, nullptr));
@@ -111,7 +110,7 @@ Tensor DnnGraph::add(Tensor tensor, std::optional<uint32_t> bits) {
 }
 
 Tensor DnnGraph::pointwise(int mode, Span<Tensor> operands, const Tensor& result, DType working, int64_t axis) {
-  const Descriptor settings = create(kPointwise), step = create(kPointwiseStep);
+  const Handle settings = create(kPointwise), step = create(kPointwiseStep);
   if (axis >= 0) set(settings, {kPointwiseAxis, kOfIntegers, axis});
   void* finished = keep(finish(
       settings, {{kPointwiseMode, kOfPointwiseModes, mode}, {kPointwiseType, kOfDataTypes, dnn_code_of(working)}}));
@@ -154,12 +153,12 @@ Tensor DnnGraph::transpose(const Tensor& operand, DType dtype) {
 PlannedRoutine DnnGraph::plan(void* handle, int workspace, int64_t reserved, int64_t most_bytes) && {
   void* graph = keep(make(kGraph, {{kGraphSteps, kOfDescriptors, static_cast<void*>(steps_.data()), steps_.size()},
                                    {kGraphHandle, kOfHandles, handle}}));
-  const Descriptor search =
+  const Handle search =
       make(kSearch, {{kSearchGraph, kOfDescriptors, graph}, {kSearchMode, kOfSearchModes, kUsualSearch}});
   keep(search);
-  for (const Descriptor& configuration : results_of(search)) {
+  for (const Handle& configuration : results_of(search)) {
     void* const chosen = configuration.get();
-    Descriptor plan;
+    Handle plan;
     int64_t bytes = 0;
     try {
       if (!is_deterministic(configuration)) continue;
@@ -181,7 +180,7 @@ PlannedRoutine DnnGraph::plan(void* handle, int workspace, int64_t reserved, int
       std::byte* own = data[workspace] + reserved;
       own += -reinterpret_cast<uintptr_t>(own) % kWorkspaceAlignment;
       try {
-        const Descriptor pack = make(
+        const Handle pack = make(
             kArguments, {{kArgumentNumbers, kOfIntegers, numbers.data(), numbers.size()},
                          {kArgumentAddresses, kOfAddresses, static_cast<void*>(addresses.data()), addresses.size()},
                          {kArgumentWorkspace, kOfAddresses, own}});

@@ -40,7 +40,6 @@ class DnnGraph {
   PlannedRoutine plan(void* handle, int workspace, int64_t reserved, int64_t most_bytes) &&;
 
  private:
-  using Descriptor = std::shared_ptr<void>;
   struct Argument {
     int64_t number;
     int array;
@@ -48,10 +47,10 @@ class DnnGraph {
     uint32_t bits;  // if there is no array
   };
 
-  void* keep(Descriptor descriptor) { return kept_.emplace_back(std::move(descriptor)).get(); }
+  void* keep(Handle descriptor) { return kept_.emplace_back(std::move(descriptor)).get(); }
   Tensor add(Tensor tensor, std::optional<uint32_t> bits);
 
-  std::vector<Descriptor> kept_;
+  std::vector<Handle> kept_;
   std::vector<void*> steps_;
   std::vector<Argument> arguments_;
   int64_t tensors_ = 0;

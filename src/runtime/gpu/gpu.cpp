@@ -1,15 +1,13 @@
 #include "runtime/gpu/gpu.h"
 
-#include <pthread.h>
-
 #include <bit>
-#include <cstdlib>
 
 #include "base/context.h"
 #include "base/fork.h"
 #include "base/format.h"
 #include "runtime/gpu/backends.h"
-#include "runtime/gpu/library.h"
+#include "runtime/gpu/lifetime.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse {
 namespace gpu {
@@ -18,63 +16,19 @@ namespace {
 // The cache may hold as much as was ever in use at once, and this much more.
 constexpr int64_t kSpareCacheBytes = int64_t{256} << 20;
 
-std::atomic<bool> is_forked_child{false};
-
-struct OpenGpus {
-  std::mutex mutex;
-  std::map<int64_t, Gpu*> by_id;
-};
-
-OpenGpus& open_gpus() {
-  static OpenGpus& gpus = *new OpenGpus;
-  return gpus;
-}
-
-// A driver's threads must not be at work when its own destructors run.
-void wait_at_exit() {
-  if (is_forked_child) return;
-  const std::lock_guard lock(open_gpus().mutex);
-  for (const auto& [id, gpu] : open_gpus().by_id) {
-    try {
-      if (gpu != nullptr) gpu->driver().wait();
-    } catch (const Error&) {
-      continue;  // nobody is left to tell
-    }
-  }
-}
-
-// exit() destroys its thread's objects before any static one, even those that a driver makes after our call of atexit.
-// The thread that loads Lisse is nearly always the one that exits.
-[[maybe_unused]] const bool kWaitsFirstAtExit = [] {
-  struct Waiter {
-    ~Waiter() { wait_at_exit(); }
-  };
-  thread_local const Waiter waiter;
-  return true;
-}();
-
-void require_parent(Device device) {
-  if (!is_forked_child) return;
-  throw ValueError(
-      fmt::format("{} can't be used after fork(), since the parent had loaded a GPU's driver", to_string(device)),
-      {.hint = "start processes with multiprocessing's \"spawn\", or use only NumPy in them"});
-}
-
 double gibibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
 }  // namespace
 
-void note_loaded_driver() {
-  pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
-}
-
 Gpu& Gpu::of(Device device) {
+  static std::mutex mutex;
+  static auto& by_id = *new std::map<int64_t, Gpu*>;
   require_parent(device);
-  const std::lock_guard lock(open_gpus().mutex);
-  Gpu*& gpu = open_gpus().by_id[device.id];
+  const std::lock_guard lock(mutex);
+  Gpu*& gpu = by_id[device.id];
   if (gpu == nullptr) {
     gpu = new Gpu(device);
-    std::atexit(wait_at_exit);
+    wait_at_exit(*gpu->driver_);
   }
   return *gpu;
 }
@@ -83,7 +37,7 @@ Gpu::Gpu(Device device)
     : device_(device),
       properties_(found_device(device).properties),
       driver_(found_device(device).open()),
-      caches_(environment_flag("LISSE_GPU_MEMORY_CACHE", true)),
+      caches_(caches_memory()),
       mutex_(fork_safe_mutex()) {}
 
 Driver& Gpu::driver() const {

@@ -10,9 +10,6 @@
 
 namespace lisse::gpu {
 
-// From now on, a forked child is refused every GPU.
-void note_loaded_driver();
-
 class Gpu {
  public:
   // Opens it on first use, for as long as the process lives.

@@ -2,9 +2,8 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
 #include "base/format.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse::gpu {
 
@@ -32,18 +31,6 @@ void* Library::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
   if (address == nullptr) throw Missing{fmt::format("{} is too old: it has no {}", file_, symbol)};
   return address;
-}
-
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-bool environment_flag(const char* name, bool otherwise) {
-  const std::string value = environment(name);
-  if (value.empty()) return otherwise;
-  if (value != "0" && value != "1") throw ValueError(fmt::format("{} must be 0 or 1, but is \"{}\"", name, value));
-  return value == "1";
 }
 
 }  // namespace lisse::gpu

@@ -43,9 +43,4 @@ const Api* load_optional() {
   }
 }
 
-// The variable's value, or nothing if it isn't set.
-std::string environment(const char* name);
-// A variable that is 0 or 1. Throws ValueError if it is something else.
-bool environment_flag(const char* name, bool otherwise);
-
 }  // namespace lisse::gpu

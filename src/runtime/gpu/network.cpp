@@ -9,6 +9,7 @@
 #include "runtime/buffer.h"
 #include "runtime/gpu/cuda.h"
 #include "runtime/gpu/gpu.h"
+#include "runtime/gpu/settings.h"
 
 namespace lisse::gpu {
 namespace {
@@ -177,7 +178,7 @@ class GpuNetwork final : public Network {
  public:
   explicit GpuNetwork(Mesh mesh) : threads_(shared_memory_network(mesh)) {
     const bool is_direct = mesh.size() > 1 && Gpu::of(mesh.devices()[0]).properties().dialect == Dialect::kCuda &&
-                           environment_flag("LISSE_GPU_LIBRARIES", true) && nccl() != nullptr;
+                           uses_library(true) && nccl() != nullptr;
     for (int64_t position = 0; position < mesh.size(); ++position) {
       Communicator& own = threads_->communicator(position);
       is_direct ? ends_.push_back(std::make_unique<NcclCommunicator>(mesh, own))
