@@ -1,11 +1,14 @@
 """Runs the tables of operations and the random graphs on the default GPU, and counts where their kernels ran.
 
-Other arguments go to pytest. It fails if a test does, or unless most kernels ran on the device: eager arithmetic on
-single numbers, and the folding of constants, stay on the CPU.
+Other arguments go to pytest. A test also fails if it gives the CPU any work but arithmetic on single numbers.
 """
 
 import argparse
+import os
+import re
+import shutil
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -14,6 +17,7 @@ import pytest
 import lisse
 
 TESTS = Path(__file__).resolve().parents[1] / "python"
+ARRAY_TYPE = re.compile(r"%\d+: \w+\[\d")
 
 
 class Sample:
@@ -28,6 +32,27 @@ class Sample:
         self.size = f"{len(items)} of {len(whole)} tests"
 
 
+class OnlyNumbersOnTheCpu:
+    """A plug-in that reads what each test compiles. It then moves the dumps to `keep`, if that is a folder."""
+
+    def __init__(self, dumps, keep):
+        self.dumps, self.keep = Path(dumps), keep
+        os.environ["LISSE_DUMP"] = dumps
+
+    @pytest.fixture(autouse=True)
+    def read_dumps(self):
+        yield
+        strays = []
+        for folder in list(self.dumps.iterdir()):
+            graph = "".join(file.read_text() for file in folder.glob("*traced.graph"))
+            if ARRAY_TYPE.search(graph) and not any(folder.glob("*prepare_for_gpu.graph")):
+                strays.append(graph)
+            if self.keep:
+                shutil.copytree(folder, Path(self.keep, folder.name))
+            shutil.rmtree(folder)
+        assert not strays, "these were compiled for the CPU:\n" + "\n".join(strays)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", type=int, default=1, help="cut the tests into this many parts, by their names")
@@ -35,7 +60,8 @@ def main():
     flags, others = parser.parse_known_args()
     files = [*sorted(TESTS.glob("test_*_table.py")), TESTS / "test_random_graphs.py"]
     sample = Sample(flags.parts, flags.part)
-    status = pytest.main([*map(str, files), *others], [sample])
+    with tempfile.TemporaryDirectory() as dumps:
+        status = pytest.main([*map(str, files), *others], [sample, OnlyNumbersOnTheCpu(dumps, os.getenv("LISSE_DUMP"))])
     if lisse.default_backend() != "gpu":
         sys.exit("no GPU is the default device: set LISSE_DEVICE, and see `lisse devices`")
 
@@ -45,7 +71,7 @@ def main():
         f"{sample.size}: {on_device} kernels ran on the device and {everywhere - on_device} on the CPU; "
         f"{device.host_steps} operations went through the host"
     )
-    return status or int(2 * on_device <= everywhere)
+    return status or int(on_device == 0)
 
 
 if __name__ == "__main__":

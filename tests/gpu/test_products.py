@@ -11,6 +11,9 @@ import lisse.numpy as lnp
 from lisse import lax, nn
 
 USES_LIBRARIES = os.environ.get("LISSE_GPU_LIBRARIES") == "1"
+every_float = pytest.mark.parametrize(
+    "dtype", [np.float32, np.float64, np.float16, ml_dtypes.bfloat16], ids=lambda t: t.__name__
+)
 
 
 def products(xp, a, b, bias, heads):
@@ -25,7 +28,7 @@ def products(xp, a, b, bias, heads):
     )
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, ml_dtypes.bfloat16], ids=lambda t: t.__name__)
+@every_float
 def test_products(dtype, gpu):
     # Small whole numbers, so that every dtype and every order of summing is exact.
     rng = np.random.default_rng(0)
@@ -87,7 +90,8 @@ def test_relu_keeps_nan(dtype):
     np.testing.assert_array_equal(lisse.jit(lambda a, b: nn.relu(a @ b))(a, b), relu(a @ b))
 
 
-def test_convolutions(gpu):
+@every_float
+def test_convolutions(dtype, gpu):
     def convolutions(x, w):
         return (
             lax.conv_general_dilated(x, w, (2, 1), ((1, 2), (1, 1)), rhs_dilation=(1, 2), feature_group_count=2),
@@ -98,13 +102,14 @@ def test_convolutions(gpu):
         return np.einsum("nchwij,ocij->nohw", np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3)), w)
 
     rng = np.random.default_rng(0)
-    x, w = rng.integers(-3, 4, (2, 4, 9, 8)), rng.integers(-3, 4, (6, 2, 3, 2))
+    x, w = rng.integers(-3, 4, (4, 4, 9, 8)), rng.integers(-3, 4, (12, 2, 3, 2))
     padded, spread = np.pad(x, ((0, 0), (0, 0), (1, 2), (1, 1))), np.insert(w, 1, 0, axis=3)
-    groups = [correlated(padded[:, 2 * g : 2 * g + 2], spread[3 * g : 3 * g + 3])[:, :, ::2] for g in range(2)]
+    groups = [correlated(padded[:, 2 * g : 2 * g + 2], spread[6 * g : 6 * g + 6])[:, :, ::2] for g in range(2)]
     line = correlated(np.pad(x[:, :2, :1, 1:], ((0, 0), (0, 0), (0, 0), (0, 2))), w[:, :, :1])[:, :, 0]
 
-    arguments = x.astype(np.float32), w.astype(np.float32)
+    arguments = lnp.asarray(x, dtype), lnp.asarray(w, dtype)
     for got, expected in zip(lisse.jit(convolutions)(*arguments), (np.concatenate(groups, 1), line), strict=True):
-        np.testing.assert_array_equal(got, expected)
+        assert got.dtype == dtype
+        np.testing.assert_array_equal(np.asarray(got).astype(np.float64), expected)
     uses_cudnn = gpu.backend == "cuda" and USES_LIBRARIES
     assert str(lisse.explain(convolutions)(*arguments)).partition("Largest")[0].count("library_conv") >= 2 * uses_cudnn

@@ -85,6 +85,23 @@ def compile_cpp(*arguments):
     subprocess.run(["c++", "-std=c++20", "-w", *folders, *arguments], check=True)
 
 
+@needs_pocl
+def test_a_driver_with_no_doubles_and_objects_for_each_thread(tmp_path):
+    compile_cpp("-shared", "-fPIC", "-o", tmp_path / "libOpenCL.so.1", SUITE / "strict_opencl.cpp")
+    loader = subprocess.check_output(["c++", "-print-file-name=libOpenCL.so.1"], text=True).strip()
+    script = """if True:
+        import lisse, lisse.numpy as lnp, numpy as np
+        try:
+            lnp.ones(3, "float64")
+        except lisse.errors.DTypeError as error:
+            print(error)
+        print(lnp.cumsum(np.float32([1, 2, 3])).tolist())
+        lisse.device_put(np.ones(3), lisse.devices()[0])  # still queued at exit
+    """
+    output = python("-c", script, **ON_POCL, LD_LIBRARY_PATH=tmp_path, REAL_OPENCL=loader)
+    assert "has no float64" in output and output.endswith("[1.0, 3.0, 6.0]\n")
+
+
 @pytest.mark.parametrize("header", [Path("/usr/include/clblast_c.h"), CUDA_HEADERS / "nccl.h"], ids=["opencl", "cuda"])
 def test_declarations_match_the_real_headers(header):
     if not header.exists():
@@ -152,7 +169,7 @@ def on_fake_cuda(tmp_path_factory):
     return {
         "LD_LIBRARY_PATH": f"{folder}:{libraries}",
         "FAKE_CUDA_FOLDER": folder,
-        "FAKE_CUDA_CUDNN": libraries / "libcudnn_graph.so.9",
+        "FAKE_CUDA_CUDNN": libraries,
         "FAKE_CUDA_DEVICE": description_of(90, 132, 227),
         "LISSE_CACHE_DIR": folder,
         "CUDA_CACHE_DISABLE": 1,  # NVRTC's cache needs the real driver

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common.h"
+#include "elements.h"
 
 namespace {
 
@@ -16,25 +17,12 @@ struct Descriptor {
   int64_t rows = 0, columns = 0, leading = 0;
 
   int64_t operator[](int attribute) const { return attributes.contains(attribute) ? attributes.at(attribute) : 0; }
-  int64_t bytes() const { return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2; }
   char* address(const void* data, int64_t batch, int64_t row, int64_t column) const {
     return (char*)data +
-           (batch * (*this)[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET] + column * leading + row) * bytes();
+           (batch * (*this)[CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET] + column * leading + row) * bytes_of(type);
   }
-  template <class Visit>
-  auto visit(void* x, const Visit& visit) const {
-    return type == CUDA_R_64F   ? visit(*(double*)x)
-           : type == CUDA_R_32F ? visit(*(float*)x)
-           : type == CUDA_R_16F ? visit(*(__half*)x)
-                                : visit(*(__nv_bfloat16*)x);
-  }
-  double read(void* x) const {
-    return visit(x,
-                 [&](auto& element) { return type == CUDA_R_64F ? *(double*)x : double{static_cast<float>(element)}; });
-  }
-  void write(void* x, double value) const {
-    visit(x, [&](auto& element) { element = value; });
-  }
+  double read(void* x) const { return read_element(type, x); }
+  void write(void* x, double value) const { write_element(type, x, value); }
 };
 
 class Epilogue {

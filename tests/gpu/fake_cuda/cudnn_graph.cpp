@@ -1,10 +1,7 @@
 // cuDNN's graphs of operations. The real library needs no GPU to check a graph and to compile a plan for one, so every
 // descriptor goes to it too, and it gives all the answers. Only the running is ours, an operation at a time.
 //
-// FAKE_CUDA_CUDNN is the path of libcudnn_graph, and FAKE_CUDA_DEVICE describes the GPU, in the library's JSON.
-
-#include <cudnn.h>
-#include <dlfcn.h>
+// FAKE_CUDA_DEVICE describes the GPU, in the library's JSON.
 
 #include <algorithm>
 #include <array>
@@ -14,17 +11,11 @@
 #include <string>
 #include <vector>
 
-#include "common.h"
+#include "real_cudnn.h"
 
-#define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(real_library(), #name))
+#define REAL(name) REAL_IN("graph", name)
 
 namespace {
-
-void* real_library() {
-  static void* const library = dlopen(getenv("FAKE_CUDA_CUDNN"), RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
-  require(library != nullptr, "the real cuDNN can't be loaded");
-  return library;
-}
 
 void* real_device() {
   static void* const device = [] {
