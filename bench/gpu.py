@@ -32,6 +32,7 @@ TOLERANCES = {"float32": 2e-3, "bfloat16": 5e-2}
 CACHES = ["LISSE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"]
 # Calls between two waits for the device, so that the wait isn't what is timed.
 CALLS = 20
+REHEARSED_CALLS = 2
 
 Result = dict[str, Any]
 
@@ -74,8 +75,11 @@ def measure(system: str, workload: Workload, dtype: str, is_rehearsal: bool) -> 
         arrays = outputs if isinstance(outputs, list | tuple) else [outputs]
         return fingerprint.take([to_numpy(x) for x in arrays], workload.random)
 
+    calls = REHEARSED_CALLS if is_rehearsal else CALLS
+    warm, timed, least = (0.0, 0.0, 1) if is_rehearsal else (WARM_SECONDS, TIMED_SECONDS, LEAST_CALLS)
+
     def several() -> None:
-        for _ in range(CALLS - 1):
+        for _ in range(calls - 1):
             step()
         wait(step())
 
@@ -86,9 +90,9 @@ def measure(system: str, workload: Workload, dtype: str, is_rehearsal: bool) -> 
     del outputs
     for _ in range(CHECKED_CALLS - 1 if workload.name.endswith("_train") else 0):
         marks += marks_of(step())
-    if not workload.cold and not is_rehearsal:
-        time_calls(several, WARM_SECONDS, least=1)
-        seconds = statistics.median(time_calls(several, TIMED_SECONDS, LEAST_CALLS)) / CALLS
+    if not workload.cold:
+        time_calls(several, warm, least=1)
+        seconds = statistics.median(time_calls(several, timed, least)) / calls
     return {"time": seconds / workload.repeats, "fingerprint": marks}
 
 
@@ -139,7 +143,7 @@ def main() -> int:
     for flag, known in [("--only", catalogue()), ("--systems", SYSTEMS), ("--dtypes", TOLERANCES)]:
         listing = ", ".join(known)
         parser.add_argument(flag, type=names_from(known), default=list(known), metavar="NAME,...", help=listing)
-    parser.add_argument("--rehearse", action="store_true", help="first calls on tiny inputs, with the peers on the CPU")
+    parser.add_argument("--rehearse", action="store_true", help="a few calls on tiny inputs, with the peers on the CPU")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     flags = parser.parse_args()
     workloads = catalogue(flags.rehearse)

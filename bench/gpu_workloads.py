@@ -59,7 +59,11 @@ def catalogue(is_tiny: bool = False) -> dict[str, Workload]:
         "ode_scan": {"inputs": lambda r: {"start": noise(r, size(1 << 20, 16)), "steps": size(200, 8), "dt": 0.002}},
         "random_normal": {"inputs": lambda r: {"count": size(1 << 27, 1_000_000)}},
     }
-    # The other rows time calls and compiling, so they keep their sizes.
+    # The other rows time calls and compiling, so a GPU gets them as they are.
+    if is_tiny:
+        changes["variable_length"] = {
+            "inputs": lambda r: {"params": gpt.params(r), "batches": [labels(r, 128, 1, n) for n in (17, 24, 31)]}
+        }
     resized = [replace(row, **{"flops": 0, "traffic": 0} | changes.get(row.name, {})) for row in workloads.WORKLOADS]
     copy = Workload("copy", "kernels", lambda r: grids(r, "x"), traffic=2 * elements)
     return {row.name: row for row in [copy, *resized]}
