@@ -10,19 +10,16 @@ from lisse.nn._linear import Dropout, Identity, Linear
 from lisse.typing import ArrayLike, DType, DTypeLike
 
 
-class _Cell(Module):
+class GRUCell(Module):
+    """One step of a gated recurrent unit, from an input and a hidden state to the next hidden state."""
+
     weight_ih: Array
     weight_hh: Array
     bias: Array | None
+    bias_n: Array | None
     input_size: int = field(static=True)
     hidden_size: int = field(static=True)
     use_bias: bool = field(static=True)
-
-
-class GRUCell(_Cell):
-    """One step of a gated recurrent unit, from an input and a hidden state to the next hidden state."""
-
-    bias_n: Array | None
 
     def __init__(
         self,
@@ -39,8 +36,15 @@ class GRUCell(_Cell):
         return layers.gru(self, input, hidden)
 
 
-class LSTMCell(_Cell):
+class LSTMCell(Module):
     """One step of a long short-term memory. `hidden` is the pair (output, cell), as is the result."""
+
+    weight_ih: Array
+    weight_hh: Array
+    bias: Array | None
+    input_size: int = field(static=True)
+    hidden_size: int = field(static=True)
+    use_bias: bool = field(static=True)
 
     def __init__(
         self,

@@ -8,7 +8,15 @@ from lisse.nn._layer import Key, Padding, Pads, Sizes
 from lisse.typing import ArrayLike, DTypeLike
 
 
-class _Convolution(Module):
+class Conv(Module):
+    """A convolution along any number of spatial axes. A size is one for all of them, or one for each.
+
+    Args:
+        padding: a size, or a (before, after) pair for each axis, or "SAME", "SAME_LOWER" or "VALID".
+        groups: the channels are cut into this many groups, which don't mix.
+        padding_mode: "ZEROS", "REFLECT", "REPLICATE" or "CIRCULAR".
+    """
+
     num_spatial_dims: int = field(static=True)
     weight: Array
     bias: Array | None
@@ -21,16 +29,6 @@ class _Convolution(Module):
     groups: int = field(static=True)
     use_bias: bool = field(static=True)
     padding_mode: str = field(static=True)
-
-
-class Conv(_Convolution):
-    """A convolution along any number of spatial axes. A size is one for all of them, or one for each.
-
-    Args:
-        padding: a size, or a (before, after) pair for each axis, or "SAME", "SAME_LOWER" or "VALID".
-        groups: the channels are cut into this many groups, which don't mix.
-        padding_mode: "ZEROS", "REFLECT", "REPLICATE" or "CIRCULAR".
-    """
 
     def __init__(
         self,
@@ -55,7 +53,7 @@ class Conv(_Convolution):
         return layers.conv(self, x)
 
 
-class ConvTranspose(_Convolution):
+class ConvTranspose(Module):
     """A convolution that undoes the shapes of a `Conv` with this stride and padding, and so can make a signal longer.
 
     Args:
@@ -63,7 +61,20 @@ class ConvTranspose(_Convolution):
         padding_mode: "ZEROS", or "CIRCULAR" with "SAME" or "SAME_LOWER" padding.
     """
 
+    # Those of Conv again, since a base class would put output_padding last, and not where Equinox has it.
+    num_spatial_dims: int = field(static=True)
+    weight: Array
+    bias: Array | None
+    in_channels: int = field(static=True)
+    out_channels: int = field(static=True)
+    kernel_size: tuple[int, ...] = field(static=True)
+    stride: tuple[int, ...] = field(static=True)
+    padding: Pads = field(static=True)
     output_padding: tuple[int, ...] = field(static=True)
+    dilation: tuple[int, ...] = field(static=True)
+    groups: int = field(static=True)
+    use_bias: bool = field(static=True)
+    padding_mode: str = field(static=True)
 
     def __init__(
         self,
