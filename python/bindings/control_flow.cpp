@@ -1,17 +1,13 @@
 // The control flow of lisse/control_flow.h, on Python functions from a list of arrays to a list of arrays.
 #include "lisse/control_flow.h"
 
-#include "bind.h"
+#include "flat.h"
 #include "sizes.h"
 
 namespace lisse::python {
 namespace {
 
-// These borrow the Python function, which outlives the call that is given it.
-flat::Function on_arrays(nb::handle function) {
-  return [function](const Arrays& arguments) { return to_arrays(function(to_list(arguments))); };
-}
-
+// This borrows the Python function, which outlives the call that is given it.
 flat::LeafPath paths(nb::handle function) {
   return [function](size_t leaf) { return to_text(function(leaf)); };
 }
@@ -22,25 +18,22 @@ const Registration control_flow_names("flat", [](Scope& m) {
         "if_false: Callable[[list[Array]], list[Array]], operands: list[Array], path: Callable[[int], str]) "
         "-> list[Array]",
         "The results of one of two functions.",
-        [](const Array& pred, nb::handle if_true, nb::handle if_false, const Arrays& operands, nb::handle path) {
-          return flat::cond(pred, on_arrays(if_true), on_arrays(if_false), operands, paths(path));
-        });
+        [](const Array& pred, const flat::Function& if_true, const flat::Function& if_false, const Arrays& operands,
+           nb::handle path) { return flat::cond(pred, if_true, if_false, operands, paths(path)); });
   m.def("switch",
         "(index: ArrayLike, branches: Sequence[Callable[[list[Array]], list[Array]]], operands: list[Array], "
         "path: Callable[[int], str]) -> list[Array]",
         "The results of one of many functions.",
-        [](const Array& index, const nb::list& branches, const Arrays& operands, nb::handle path) {
-          std::vector<flat::Function> functions;
-          for (const nb::handle branch : branches) functions.push_back(on_arrays(branch));
-          return flat::switch_(index, functions, operands, paths(path));
+        [](const Array& index, const std::vector<flat::Function>& branches, const Arrays& operands, nb::handle path) {
+          return flat::switch_(index, branches, operands, paths(path));
         });
   m.def("while_loop",
         "(test: Callable[[list[Array]], Array], body: Callable[[list[Array]], list[Array]], init: list[Array], "
         "path: Callable[[int], str]) -> list[Array]",
         "The first carry that fails the test.",
-        [](nb::handle test, nb::handle body, const Arrays& init, nb::handle path) {
+        [](nb::handle test, const flat::Function& body, const Arrays& init, nb::handle path) {
           const auto verdict = [&](const Arrays& carry) { return to_array(test(to_list(carry))); };
-          return flat::while_loop(verdict, on_arrays(body), init, paths(path));
+          return flat::while_loop(verdict, body, init, paths(path));
         });
   m.def("fori_loop",
         "(lower: ArrayLike, upper: ArrayLike, body: Callable[[Array, list[Array]], list[Array]], init: list[Array], "
@@ -56,15 +49,16 @@ const Registration control_flow_names("flat", [](Scope& m) {
         "(body: Callable[[list[Array]], list[Array]], init: list[Array], xs: list[Array], length: int | None, "
         "reverse: bool, carry_path: Callable[[int], str], xs_path: Callable[[int], str]) -> list[Array]",
         "The last carry, and then the stacked results.",
-        [](nb::handle body, const Arrays& init, const Arrays& xs, std::optional<Size> length, bool reverse,
+        [](const flat::Function& body, const Arrays& init, const Arrays& xs, std::optional<Size> length, bool reverse,
            nb::handle carry_path, nb::handle xs_path) {
-          return flat::scan(on_arrays(body), init, xs, {length, reverse}, paths(carry_path), paths(xs_path));
+          return flat::scan(body, init, xs, {length, reverse}, paths(carry_path), paths(xs_path));
         });
   m.def("map",
         "(f: Callable[[list[Array]], list[Array]], xs: list[Array], batch_size: int | None, "
         "path: Callable[[int], str]) -> list[Array]",
-        "The stacked results.", [](nb::handle f, const Arrays& xs, std::optional<int64_t> batch_size, nb::handle path) {
-          return flat::map(on_arrays(f), xs, batch_size, paths(path));
+        "The stacked results.",
+        [](const flat::Function& f, const Arrays& xs, std::optional<int64_t> batch_size, nb::handle path) {
+          return flat::map(f, xs, batch_size, paths(path));
         });
   m.def("associative_scan",
         "(combine: Callable[[list[Array], list[Array]], list[Array]], elements: list[Array], reverse: bool, axis: int, "
