@@ -62,7 +62,7 @@ LAYERS = {
     "train": ["train"],
     "models": ["models"],
     "generate": ["generate"],
-    "util": ["test_util", "tree_util"],
+    "util": ["print", "test_util", "tree_util"],
     "export": ["export"],
 }
 ORDER = list(LAYERS)

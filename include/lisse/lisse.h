@@ -39,6 +39,7 @@
 #include "lisse/optim.h"
 #include "lisse/performance.h"
 #include "lisse/plan.h"
+#include "lisse/print.h"
 #include "lisse/processes.h"
 #include "lisse/profile.h"
 #include "lisse/random.h"

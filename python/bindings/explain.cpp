@@ -1,6 +1,9 @@
 #include "lisse/explain.h"
 
 #include "flat.h"
+#include "ir/stage.h"
+#include "jit/run.h"
+#include "jit/sharded_run.h"
 #include "reports.h"
 
 namespace lisse::python {
@@ -39,6 +42,13 @@ Report explain(const flat::Function& f, const nb::list& arguments, bool are_type
   return flat::explain(f, to_arrays(arguments), {name, names, donated});
 }
 
+// They stay in the cache of machine code, where a call finds them.
+void compile_kernels(const flat::Function& f, const std::vector<ArrayType>& types, const std::vector<bool>& donated,
+                     const std::string& name) {
+  const GraphPtr graph = stage(f, types, "lower").graph;
+  if (!is_sharded(*graph, {})) executable_of(graph, donated, name);
+}
+
 const Registration explain_names("debug", [](Scope& m) {
   const nb::class_<Report> type(m.object(), "Report", "What the compiler makes of a function.");
   Scope report(type);
@@ -52,6 +62,9 @@ const Registration explain_names("debug", [](Scope& m) {
         "(f: Callable[[list[Array]], list[Array]], arguments: list[Any], are_types: bool, name: str, "
         "names: list[str], donated: list[bool], shardings: list[Any]) -> Report",
         "Traces and lowers f.", explain);
+  m.def("compile_kernels",
+        "(f: Callable[[list[Array]], list[Array]], types: list[Any], donated: list[bool], name: str) -> None",
+        "Traces f and generates its machine code, unless it runs on a mesh or a GPU.", compile_kernels);
 });
 
 }  // namespace

@@ -111,6 +111,8 @@ void define_shardings(Scope& m) {
                      [](const Array& x) { return of_stored(x, "sharding_of"); });
   array.def_property("addressable_shards", "(self) -> list[Any]", "The parts that this process's devices hold.",
                      [](const Array& x) { return of_stored(x, "addressable_shards"); });
+  array.def_property("global_shards", "(self) -> list[Any]", "All the parts. Those of other processes have no data.",
+                     [](const Array& x) { return of_stored(x, "global_shards"); });
   array.def_property("is_fully_replicated", "(self) -> bool", "Whether each of its devices has all of it.",
                      [](const Array& x) { return nb::getattr(of_stored(x, "sharding_of"), "is_fully_replicated"); });
   array.def_property("is_fully_addressable", "(self) -> bool", "Whether all its devices are this process's.",

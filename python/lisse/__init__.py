@@ -60,6 +60,9 @@ if _TYPE_CHECKING:
     from lisse._files.save import load as load
     from lisse._files.save import save as save
     from lisse._from_torch import from_torch as from_torch
+    from lisse._jax_names import default_device as default_device
+    from lisse._jax_names import default_matmul_precision as default_matmul_precision
+    from lisse._jax_names import effects_barrier as effects_barrier
     from lisse._models.derivatives import filter_closure_convert as filter_closure_convert
     from lisse._models.derivatives import filter_custom_jvp as filter_custom_jvp
     from lisse._models.derivatives import filter_custom_vjp as filter_custom_vjp
@@ -130,6 +133,7 @@ if _TYPE_CHECKING:
     from lisse._transforms.abstract import ShapeDtypeStruct as ShapeDtypeStruct
     from lisse._transforms.abstract import eval_shape as eval_shape
     from lisse._transforms.abstract import make_graph as make_graph
+    from lisse._transforms.abstract import make_jaxpr as make_jaxpr
     from lisse._transforms.autodiff import grad as grad
     from lisse._transforms.autodiff import jvp as jvp
     from lisse._transforms.autodiff import linearize as linearize
@@ -139,6 +143,7 @@ if _TYPE_CHECKING:
     from lisse._transforms.callbacks import pure_callback as pure_callback
     from lisse._transforms.checkpoint import checkpoint as checkpoint
     from lisse._transforms.checkpoint import checkpoint_name as checkpoint_name
+    from lisse._transforms.custom_derivatives import custom_gradient as custom_gradient
     from lisse._transforms.custom_derivatives import custom_jvp as custom_jvp
     from lisse._transforms.custom_derivatives import custom_vjp as custom_vjp
     from lisse._transforms.jacobians import hessian as hessian

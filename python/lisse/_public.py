@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import lisse
-from lisse import _core, _tracebacks
+from lisse import _advice, _core, _tracebacks
 
 _MODULES = (
     "ad_checkpoint checkpoint_policies config custom_derivatives debug distributed dlpack dtypes errors export "
@@ -24,6 +24,7 @@ _NAMES_BY_MODULE = {
     ),
     "_files.save": "load save",
     "_from_torch": "from_torch",
+    "_jax_names": "default_device default_matmul_precision effects_barrier",
     "_models.derivatives": (
         "filter_closure_convert filter_custom_jvp filter_custom_vjp filter_grad filter_hessian filter_jacfwd "
         "filter_jacrev filter_jvp filter_value_and_grad filter_vjp"
@@ -49,12 +50,12 @@ _NAMES_BY_MODULE = {
     ),
     "_sharding.shardings": "NamedSharding",
     "_stats": "DeviceStats Stats stats",
-    "_transforms.abstract": "ShapeDtypeStruct eval_shape make_graph",
+    "_transforms.abstract": "ShapeDtypeStruct eval_shape make_graph make_jaxpr",
     "_transforms.autodiff": "grad jvp linearize value_and_grad vjp",
     "_transforms.batching": "vmap",
     "_transforms.callbacks": "pure_callback",
     "_transforms.checkpoint": "checkpoint checkpoint_name",
-    "_transforms.custom_derivatives": "custom_jvp custom_vjp",
+    "_transforms.custom_derivatives": "custom_gradient custom_jvp custom_vjp",
     "_transforms.jacobians": "hessian jacfwd jacrev linear_transpose",
     "_transforms.jit": "clear_caches disable_jit ensure_compile_time_eval jit",
 }
@@ -73,7 +74,7 @@ __all__ = sorted([*_MODULES.split(), *_SOURCES])
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
-        raise AttributeError(f"module 'lisse' has no attribute {name!r}")
+        _advice.raise_missing("lisse", name)
     if name not in _SOURCES:
         return importlib.import_module(f"lisse.{name}")
     source, original = _SOURCES[name]

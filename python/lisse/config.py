@@ -10,7 +10,8 @@
 - `num_cpu_devices`: how many devices share this process's CPUs. It can only grow.
 
 A setting that JAX has too may have `jax_` before its name. JAX's `platform_name`, `platforms`,
-`default_matmul_precision` and `threefry_partitionable` are accepted if they ask for what Lisse does anyway.
+`default_matmul_precision` and `threefry_partitionable` are accepted if they ask for what Lisse does anyway. Those of
+its compilation cache have no effect: kernels are always kept on disk, where LISSE_CACHE_DIR says.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,9 @@ __all__ = ["read", "update"]
 
 # JAX has several ways to hide its frames, which are all one here.
 _FILTERING = ("auto", "off", "tracebackhide", "remove_frames", "quiet_remove_frames")
+
+# The starts of their names. Any precision allows the full one that products have, and kernels are always cached.
+_WITHOUT_EFFECT = ("jax_default_matmul_precision", "jax_compilation_cache_", "jax_persistent_cache_")
 
 # How each is read, and how it is set.
 _FLAGS: dict[str, tuple[Callable[[], bool], Callable[[bool], None]]] = {
@@ -74,7 +78,7 @@ def update(name: str, val: Any) -> None:
     elif name == "jax_threefry_partitionable":
         if not val:
             _core.fail("ValueError", f"{name} can't be {val!r}: Lisse has only the partitionable generator")
-    elif name != "jax_default_matmul_precision":  # any allows the full precision that products have
+    elif not name.startswith(_WITHOUT_EFFECT):
         raise AttributeError(_unknown(name))
 
 

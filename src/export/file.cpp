@@ -25,7 +25,9 @@ static_assert(sizeof(Header) == kHeaderBytes && std::endian::native == std::endi
 
 // `start` is the beginning of `total` bytes.
 Header read_header(std::string_view start, uint64_t total, const std::string& source) {
-  if (!start.starts_with(kMagic)) refuse_file(source, "it doesn't begin like one");
+  if (!start.starts_with(kMagic)) {
+    refuse_file(source, "it doesn't begin like one", "lisse.load reads files of arrays, and onnx.load ONNX models");
+  }
   if (start.size() < kHeaderBytes) refuse_file(source, "it is cut short");
   Header header{};
   std::memcpy(&header, start.data(), kHeaderBytes);

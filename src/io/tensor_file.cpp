@@ -16,6 +16,15 @@ namespace {
 // A mapping costs a thread and a descriptor, and one small array would keep all of it alive.
 constexpr uint64_t kSmallestMappedFile = 16 << 20, kSmallestMappedTensor = 4 << 10;
 
+// For a file that holds something other than arrays.
+const char* advice_on(const std::string& path, const std::string& start) {
+  if (start.starts_with("version https://git-lfs")) return "it only points to the real file: run git lfs pull";
+  if (start.starts_with("\x89LISSEFN"))
+    return "it is an exported function: read it with export.load, or Exported::load in C++";
+  if (start.starts_with('\x80')) return "it looks like a pickle, and Lisse never unpickles";
+  return path.ends_with(".onnx") ? "read an ONNX model with onnx.load" : "";
+}
+
 std::string format_of(const Descriptor& file) {
   const std::string start = file.read(0, std::min<uint64_t>(file.size(), 64));
   if (start.starts_with("\x93NUMPY")) return "npy";
@@ -24,12 +33,9 @@ std::string format_of(const Descriptor& file) {
   uint64_t header_size = UINT64_MAX;  // of a safetensors file whose JSON starts with a space
   if (start.size() > 8) std::memcpy(&header_size, start.data(), sizeof header_size);
   if (header_size < file.size()) return "safetensors";
-  throw FileError(
-      fmt::format("'{}' is not a safetensors, .npy or .npz file", file.path()),
-      {.detail = start.empty() ? "it is empty" : "it starts with " + io::quoted(start.substr(0, 24)),
-       .hint = start.starts_with("version https://git-lfs") ? "it only points to the real file: run git lfs pull"
-               : start.starts_with('\x80')                  ? "it looks like a pickle, and Lisse never unpickles"
-                                                            : ""});
+  throw FileError(fmt::format("'{}' is not a safetensors, .npy or .npz file", file.path()),
+                  {.detail = start.empty() ? "it is empty" : "it starts with " + io::quoted(start.substr(0, 24)),
+                   .hint = advice_on(file.path(), start)});
 }
 
 // Of one real number.

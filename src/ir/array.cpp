@@ -38,7 +38,8 @@ Stored& stored(const Array& array) {
   auto& state = static_cast<Stored&>(*array.state());
   if (state.is_donated()) {
     throw DonatedError(fmt::format("this {} array was donated to a jitted function, or deleted", array.type()),
-                       {.hint = "use the array that the call returned, or leave this argument out of donate_argnums"});
+                       {.hint = "use the array that the call returned, or leave this argument out of donate_argnums; a "
+                                "train.Step donates its state, unless it is made with donate=False"});
   }
   return state;
 }

@@ -125,6 +125,14 @@ Json changed_as_asked(Json json, const PretrainedOptions& options) {
   return options.num_labels ? with_labels(json, *options.num_labels) : json;
 }
 
+// Most checkpoints to be tuned are of a bare model or a language model, on which num_labels alone would do nothing.
+void require_classifier(const Settings& settings) {
+  const Task task = settings.task;
+  if (task == Task::kSequence || task == Task::kToken || task == Task::kImage) return;
+  throw ValueError(fmt::format("num_labels was given, but a {} has no labels", settings.architecture),
+                   {.hint = "name an architecture too, such as \"AutoModelForSequenceClassification\""});
+}
+
 // What comes before the names of the base's tensors, in this checkpoint.
 std::string find_base_prefix(const Checkpoint& checkpoint, const Family& family) {
   const std::vector<std::string> names = checkpoint.names();
@@ -173,6 +181,7 @@ Model from_pretrained(const std::string& folder, const PretrainedOptions& option
   const auto generation = exists(generation_path, error) ? std::optional(Json::read(generation_path)) : std::nullopt;
   Config config = read_config(json, generation);
   const Family& family = *config.settings().family;
+  if (options.num_labels && options.architecture.empty()) require_classifier(config.settings());
 
   Checkpoint checkpoint(folder);
   const std::string prefix = find_base_prefix(checkpoint, family);

@@ -206,7 +206,8 @@ IndexOptions with_mode(IndexOptions options, OutOfBounds lenient) {
   return options;
 }
 
-Array normalize_positions(const Array& positions, const ArrayType& type, int64_t axis, const IndexOptions& options) {
+Array normalize_positions(const Array& positions, const ArrayType& type, int64_t axis, const IndexOptions& options,
+                          const char* hint) {
   const Dim size = type.shape[axis];
   const DType given = positions.dtype();
   const bool is_narrow = (itemsize(given) < 4 || given == int32) && (!size.is_static() || size.value() <= INT32_MAX);
@@ -219,7 +220,7 @@ Array normalize_positions(const Array& positions, const ArrayType& type, int64_t
   if (options.mode == OutOfBounds::kClip) return clip(counted, 0, limit - 1);
   if (options.mode == OutOfBounds::kDefault) {
     check((counted < 0) | (counted >= limit), index, ErrorKind::kIndex, out_of_range("{}", type, axis),
-          kOutOfRangeHint);
+          hint != nullptr ? hint : kOutOfRangeHint);
   }
   return counted;
 }

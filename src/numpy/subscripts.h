@@ -37,8 +37,9 @@ IndexPlan plan_index(const ArrayType& type, const Indexer& index, const IndexOpt
 IndexOptions with_mode(IndexOptions options, OutOfBounds lenient);
 
 // Positions along one axis of `type` as a wide signed integer, counted from the start, and checked or moved as the mode
-// says. With kFill and kPromiseInBounds they may still be out of range.
-Array normalize_positions(const Array& positions, const ArrayType& type, int64_t axis, const IndexOptions& options);
+// says. With kFill and kPromiseInBounds they may still be out of range. `hint` replaces the error's usual one.
+Array normalize_positions(const Array& positions, const ArrayType& type, int64_t axis, const IndexOptions& options,
+                          const char* hint = nullptr);
 
 // The coordinates of the true elements of a mask, an array for each axis. Reads the mask on the host.
 Arrays true_coordinates(const Array& mask);

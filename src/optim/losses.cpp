@@ -2,11 +2,13 @@
 
 #include <numbers>
 
+#include "lisse/config.h"
 #include "lisse/indexing.h"
 #include "lisse/nn.h"
 #include "lisse/numpy/products.h"
 #include "lisse/numpy/shapes.h"
 #include "numpy/formula.h"
+#include "numpy/subscripts.h"
 #include "optim/rule.h"
 
 namespace lisse::optim {
@@ -52,6 +54,10 @@ Array binary_cross_entropy(const Array& logits, const Array& labels) {
   return -(labels * nn::log_sigmoid(logits) + (1 - labels) * nn::log_sigmoid(-logits));
 }
 
+constexpr const char* kLabelHint =
+    "labels count from 0, and each needs a score; to leave out examples that are marked -100, give the cross entropy "
+    "where=labels >= 0";
+
 // The score of each example's label, along the last axis.
 Array score_of_label(const char* name, const Array& scores, const Array& labels) {
   require_integer(labels, name, "labels");
@@ -67,7 +73,11 @@ Array score_of_label(const char* name, const Array& scores, const Array& labels)
         fmt::format("{} needs a label for each example of {}, but got {}", name, scores.type(), labels.type()),
         {.hint = fmt::format("the labels should have the shape {}", examples)});
   }
-  return squeeze(take_along_axis(scores, expand_dims(labels, -1), -1), -1);
+  const Array indices = expand_dims(labels, -1);
+  if (config::index_mode() == config::IndexMode::kJax) return squeeze(take_along_axis(scores, indices, -1), -1);
+  const Array positions = normalize_positions(indices, scores.type(), scores.ndim() - 1, {}, kLabelHint);
+  const IndexOptions checked{.mode = OutOfBounds::kPromiseInBounds, .wrap_negative_indices = false};
+  return squeeze(take_along_axis(scores, positions, -1, checked), -1);
 }
 
 // With the axes of the classes last, as one.
@@ -133,6 +143,12 @@ Array cosine_distance(const ArrayLike& predictions, const ArrayLike& targets, co
 
 Array softmax_cross_entropy(const ArrayLike& logits, const ArrayLike& labels, const AxisSet& axis,
                             const ArrayLike& where) {
+  if (!is_inexact(labels.dtype()) && labels.ndim() > 0 && labels.ndim() == logits.ndim() - 1 &&
+      labels.shape().back() != logits.shape().back() && labels.shape().back() != 1 && logits.shape().back() != 1) {
+    throw ShapeError(fmt::format("softmax_cross_entropy needs a probability for each score of {}, but got {}",
+                                 logits.type(), labels.type()),
+                     {.hint = "for the numbers of classes, use softmax_cross_entropy_with_integer_labels"});
+  }
   return loss_of("softmax_cross_entropy", {logits, labels}, {where},
                  [&](const Arrays& in) { return cross_entropy(in[0], in[1], axis, class_mask(in[2], in[0], axis)); });
 }

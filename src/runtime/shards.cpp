@@ -98,9 +98,10 @@ Ints Shards::holders() const {
 Buffer Shards::assemble() const {
   const Ints holders = this->holders();
   if (holders.contains(-1)) {
-    throw ValueError(
-        fmt::format("parts of this {} array are held only by other processes", type_),
-        {.hint = "read its addressable_shards, or call multihost_utils.process_allgather in every process"});
+    throw ValueError(fmt::format("parts of this {} array are held only by other processes", type_),
+                     {.hint = "to save or export a model, first call multihost_utils.process_allgather(model, "
+                              "tiled=True) in every process; "
+                              "or read the array's addressable_shards"});
   }
   const bool is_remote = gpu::is_gpu(sharding_.mesh());
   const auto on_host = [&](int64_t position) {

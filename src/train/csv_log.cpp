@@ -22,13 +22,12 @@ std::string cell(double value) {
   return narrow == value ? fmt::format("{}", narrow) : fmt::format("{}", value);
 }
 
-// A line that has its end. A crash can leave half of one, or zeros.
+// A line that has its end, of any system's kind. A crash can leave half of one, or zeros.
 bool take_line(std::string_view& text, std::string_view& line) {
-  const size_t end = text.find('\n');
+  const size_t end = text.find_first_of("\r\n");
   line = text.substr(0, end);
   if (end == std::string_view::npos || line.find('\0') != std::string_view::npos) return false;
-  text.remove_prefix(end + 1);
-  if (line.ends_with('\r')) line.remove_suffix(1);
+  text.remove_prefix(end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
   return true;
 }
 
@@ -59,7 +58,11 @@ CsvLog::CsvLog(const std::string& path, int64_t last_step) : file_(path, O_RDWR 
     if (number == 1) header_ = line;
     kept = text.size() - rest.size();
   }
-  file_.truncate(kept);
+  // Rows up to the checkpoint were synced whole, so one of those that lacks its end was saved so by an editor.
+  Point last{};
+  const bool is_unended = kept == text.size() - rest.size() && rest.find('\0') == std::string_view::npos &&
+                          parse_row(rest, last) && last.x <= static_cast<double>(last_step);
+  is_unended ? file_.write("\n") : file_.truncate(kept);
 }
 
 void CsvLog::add(int64_t step, const Values& values) {

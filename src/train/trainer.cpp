@@ -165,10 +165,12 @@ class Run {
   }
 
   [[noreturn]] void throw_diverged(const std::string& summary) const {
-    throw ValueError(summary, {.detail = folder_ ? fmt::format("the checkpoint of step {} is intact: '{}'",
-                                                               folder_->saved_step(), folder_->checkpoint_path())
-                                                 : "",
-                               .hint = "look for a bad example, lower the learning rate, or clip the gradients"});
+    throw ValueError(
+        summary, {.detail = folder_ ? fmt::format("the checkpoint of step {} is intact: '{}'", folder_->saved_step(),
+                                                  folder_->checkpoint_path())
+                                    : "",
+                  .hint = "run it again with debug_nans on (Watch::kNans in C++) to find the line; look for a bad "
+                          "example, lower the learning rate, or clip the gradients"});
   }
 
   const Task& task_;

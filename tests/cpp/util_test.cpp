@@ -2,13 +2,18 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
+#include <sstream>
+
 #include "expect_throw.h"
 #include "lisse/convolution.h"
 #include "lisse/lax.h"
 #include "lisse/numpy/aliases.h"
 #include "lisse/operators.h"
+#include "lisse/print.h"
 #include "lisse/shorthand.h"
 #include "lisse/test_util.h"
+#include "lisse/transforms.h"
 #include "lisse/tree_util.h"
 #include "small_arrays.h"
 
@@ -66,6 +71,22 @@ TEST(Lax, ConvolvesAndPools) {
   const Array pooled =
       lax::reduce_window(lax::collapse(steps, 0), 0, lax::Monoid::kMax, {.window = {2}, .strides = {2}});
   EXPECT_EQ(pooled.to_vector<float>(), (Floats{2, 8}));
+}
+
+TEST(Print, ShowsTheElementsOrElseTheType) {
+  const Array x = Array::from_vector(Floats{0.1F, 2, 3, -4}, Shape{2, 2});
+  std::ostringstream stream;
+  stream << x << ' ' << Array() << ' ' << Array::from_vector(Floats{});
+  EXPECT_EQ(stream.str(), "[[0.1 2] [3 -4]] null []");
+
+  std::vector<int32_t> many(2000);
+  std::iota(many.begin(), many.end(), 0);
+  EXPECT_EQ(to_string(Array::from_vector(many, Shape{2, 1000})),
+            "[[0 1 2 ... 997 998 999] [1000 1001 1002 ... 1997 1998 1999]]");
+  vmap([](const Array& row) {
+    EXPECT_EQ(to_string(row), "traced f32[2]");
+    return row;
+  })(x);
 }
 
 }  // namespace

@@ -264,8 +264,7 @@ def test_pretrained():
     tiny_model("openai-community/gpt2", "gpt2", "GPT2LMHeadModel")
     with page("pretrained.md") as p:
         p.python("encode")
-        tune = "\nstate, _ = step(step.init(model), (np.array([[5, 6]]), np.array([2])))\n"
-        p.python(loss=cross_entropy, replace={"\n...\n": tune})
+        p.python(texts=["the fox", "a lazy dog"] * 4, labels=[0, 2] * 4)
         assert len(lisse.models.from_pretrained("tuned").config.labels) == 3
         assert "transformer" in p.shell()
 

@@ -11,7 +11,7 @@ import pytest
 
 import lisse
 import lisse.numpy as jnp
-from lisse import grad, jit, lax, random, tree, vmap
+from lisse import grad, jit, lax, nn, optim, random, train, tree, vmap
 
 MISTAKES = []
 
@@ -259,6 +259,41 @@ def trees_that_differ():
     tree.map(jnp.add, {"layer": {"w": 1, "b": 2}}, {"layer": {"w": 1}})  # here
 
 
+# Training
+
+
+def linear():
+    return nn.Linear(3, 2, key=random.key(0))
+
+
+@mistake("Linear", ".init(model)")
+def giving_the_optimizer_the_model():
+    optim.adam(linear(), 1e-3)  # here
+
+
+@mistake("relu", "nn.Lambda")
+def a_function_among_layers():
+    nn.Sequential([linear(), nn.relu])(vector())  # here
+
+
+@mistake("index -100", "where=labels >= 0")
+def a_label_that_marks_padding():
+    jit(lambda y: optim.softmax_cross_entropy_with_integer_labels(jnp.ones((2, 3)), y))(jnp.array([1, -100]))  # here
+
+
+@mistake("i32[2]", "with_integer_labels")
+def classes_for_probabilities():
+    optim.softmax_cross_entropy(jnp.ones((2, 3)), jnp.array([1, 0]))  # here
+
+
+@mistake("donated", "donate=False")
+def stepping_twice_from_one_state():
+    step = train.Step(lambda model, x: model(x).sum(), optim.sgd(0.1))
+    state = step.init(linear())
+    step(state, vector())
+    step(state, vector())  # here
+
+
 @pytest.mark.parametrize(("program", "what", "advice"), MISTAKES)
 def test_the_message_says_what_where_and_what_to_do(program, what, advice):
     source, first = inspect.getsourcelines(program)
@@ -278,3 +313,28 @@ def test_numpy_in_place_of_lisse_numpy_under_grad_warns():
     with pytest.warns(RuntimeWarning, match="returned a NumPy value.*lisse.numpy") as caught:
         lisse.grad(lambda x: np.sin(x).sum())(jnp.ones(3))
     assert "grad(<lambda>)" in str(caught[0].message) and caught[0].filename == __file__
+
+
+def test_a_module_may_still_be_a_schedule():
+    class Rate(lisse.Module):
+        peak: lisse.Array
+
+        def __call__(self, count):
+            return self.peak / (count + 2)
+
+    sgd = optim.sgd(Rate(jnp.array(1.0)))
+    assert sgd.update(vector(), sgd.init(vector()))[0].tolist() == [0, -0.5, -1]
+
+
+def test_a_file_given_to_the_wrong_reader_names_the_right_one(tmp_path):
+    exported = lisse.export.export(jit(jnp.sin))(vector())
+    exported.save(tmp_path / "net.lisse")
+    exported.save_onnx(tmp_path / "net.onnx")
+    lisse.save(tmp_path / "net.safetensors", vector())
+    for load, name, advice in [
+        (lisse.load, "net.lisse", "export.load"),
+        (lisse.load, "net.onnx", "onnx.load"),
+        (lisse.export.load, "net.safetensors", "lisse.load"),
+    ]:
+        with pytest.raises(lisse.errors.FileError, match=f"hint: .*{advice}"):
+            load(tmp_path / name)

@@ -344,6 +344,9 @@ def test_a_new_head_needs_a_key(tmp_path):
     )
     bare = models.from_pretrained(tmp_path, architecture="AutoModel")
     assert_close(bare(IDS), first.outputs(IDS)["last_hidden_state"])
+    bare.save_pretrained(tmp_path / "bare")
+    with pytest.raises(errors.ValueError, match=r"DistilBertModel has no labels(?s:.*)ForSequenceClassification"):
+        models.from_pretrained(tmp_path / "bare", num_labels=7, key=KEY)
 
 
 def test_shards(folder):

@@ -141,6 +141,27 @@ def test_the_older_files_of_a_tokenizer(tmp_path):
     assert Tokenizer.from_pretrained(tmp_path).encode("Foxes run") == [1, 3, 4, 0, 2]
 
 
+def test_a_batch_is_padded_and_keeps_its_frame_when_it_is_cut(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\na\nb\nc\n")
+    tokenizer = Tokenizer.from_pretrained(tmp_path)
+    assert tokenizer.encode_batch(["a b c", ""])["input_ids"].tolist() == [[2, 4, 5, 6, 3], [2, 3, 0, 0, 0]]
+    batch = tokenizer.encode_batch(["a b c", "c"], max_length=4)
+    assert batch["input_ids"].tolist() == [[2, 4, 5, 3], [2, 6, 3, 0]]
+    assert batch["attention_mask"].tolist() == [[1, 1, 1, 1], [1, 1, 1, 0]]
+    assert tokenizer.encode_batch([])["input_ids"].shape == (0, 0)
+    assert ByteTokenizer().encode_batch(["abc", "d"], 2)["input_ids"].tolist() == [[97, 98], [100, 0]]
+    with pytest.raises(lisse.errors.ValueError, match="needs 2 tokens"):
+        tokenizer.encode_batch(["a"], max_length=1)
+    for call in (lambda: tokenizer.encode(["a"]), lambda: tokenizer.encode_batch("a")):
+        with pytest.raises(lisse.errors.DTypeError, match="encode_batch takes a list"):
+            call()
+
+
+def test_an_empty_chat_template_counts_as_none(tmp_path):
+    write_tokenizer(tmp_path, template="")
+    assert not Tokenizer.from_pretrained(tmp_path).has_chat_template
+
+
 def test_a_tokenizer_is_saved_with_its_template(llama, tmp_path):
     tokenizer = Tokenizer.from_pretrained(llama[0])
     tokenizer.save_pretrained(tmp_path / "copy")

@@ -138,7 +138,7 @@ def test_a_callback_can_stop_it():
 )
 def test_divergence_keeps_the_last_good_checkpoint(tmp_path, loss, complaint):
     trainer = make_trainer(lambda model, _: loss(model["w"][0]), optim.sgd(1.0))
-    with pytest.raises(errors.ValueError, match=f"{complaint}\n  the checkpoint of step 5 is intact"):
+    with pytest.raises(errors.ValueError, match=f"{complaint}\n  the checkpoint of step 5 is intact(?s:.*)debug_nans"):
         fit(tmp_path, trainer)
     assert lisse.load(tmp_path / "checkpoint.safetensors")["model.w"].tolist() == [5, 0, 0]
 
@@ -179,10 +179,11 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
         fit(tmp_path, callbacks=at(1, lambda: fit(tmp_path)))
 
 
-def test_a_log_that_a_spreadsheet_saved_goes_on(tmp_path):
+@pytest.mark.parametrize(("between", "last"), [(b"\r\n", b"\r\n"), (b"\r", b"\r"), (b"\n", b"")])
+def test_a_log_that_a_spreadsheet_saved_goes_on(tmp_path, between, last):
     fit(tmp_path, steps=5)
     log = tmp_path / "metrics.csv"
-    log.write_bytes(b"\xef\xbb\xbf" + log.read_bytes().replace(b"\n", b"\r\n"))
+    log.write_bytes(b"\xef\xbb\xbf" + between.join(log.read_bytes().splitlines()) + last)
     fit(tmp_path, steps=7)
     assert np.loadtxt(log, delimiter=",", skiprows=1)[:, 0].tolist() == [1, 2, 3, 4, 5, 6, 7]
 

@@ -33,6 +33,7 @@ def test_each_strategy_follows_one_process_and_reads_only_its_examples(job):
     for strategy in ("None", "data", "fsdp", "tensor"):
         model = lisse.load(folder / strategy / "model.safetensors", alone.model)
         assert lisse.tree_equal(model, alone.model, rtol=1e-4, atol=1e-5)
+        assert lisse.tree_equal(lisse.load(folder / f"gathered.{strategy}.1", alone.model), model)
         assert lisse.tree_equal(train.load_state(folder / strategy, alone.state).model, model)
     for process in range(2):
         parts = lisse.load(folder / "fsdp" / f"checkpoint.step6.process{process}.safetensors")

@@ -16,7 +16,7 @@ from typing import Any
 
 import lisse
 from lisse import _command, _core
-from lisse._debug import explain, profile
+from lisse._debug import explain, profile, stages
 from lisse._transforms.jit import Jitted
 
 # Importing these needs PyTorch or ONNX.
@@ -24,6 +24,8 @@ OPTIONAL = ("lisse.onnx.backend", "lisse.torch")
 # Classes with no public name, whose instances users are given.
 RESULTS = {
     "result of lisse.jit": Jitted,
+    "result of lisse.jit.lower": stages.Lowered,
+    "result of lisse.jit.lower.compile": stages.Compiled,
     "result of lisse.explain": explain.Report,
     "result of lisse.explain.kernels": explain.Kernel,
     "result of lisse.explain.unfused": explain.Unfused,

@@ -136,6 +136,10 @@ optim::Schedule Caster<optim::Schedule>::load(nb::handle object) {
   if (object.is_none()) return {};
   if (PyCallable_Check(object.ptr()) == 0) return to_array_like(object);
   if (const auto* native = owner_of<NativeSchedule>(object, "schedule")) return native->schedule;
+  if (to_bool(optim_base("is_model")(object))) {
+    throw DTypeError("expected a number or a schedule, but got the model " + to_text(object.type().attr("__name__")),
+                     {.hint = "an optimizer is made without the model: optim.adam(1e-3).init(model)"});
+  }
   return [function = nb::borrow(object)](const Array& count) { return to_array(function(wrap(count))); };
 }
 

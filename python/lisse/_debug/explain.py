@@ -113,15 +113,20 @@ class Report:
         return self._report.text()
 
 
+def shardings_of(leaves: list[Any]) -> list[Any]:
+    """None for each that is on the default device."""
+    unplaced = (None, SingleDeviceSharding(local_devices()[0]))
+    places = [getattr(leaf, "sharding", None) for leaf in leaves]
+    return [None if place in unplaced else to_handle(place) for place in places]
+
+
 def _explain(fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
     call = FlatCall("explain", fun, args, kwargs)
     leaves = call.leaves
     are_types = any(isinstance(leaf, ShapeDtypeStruct) for leaf in leaves)
     if not are_types:
         leaves = _core.flatten_arrays(call.values, f"the arguments of explain({call.name})")[0]
-    places = [getattr(leaf, "sharding", None) for leaf in leaves] if are_types else []
-    unplaced = (None, SingleDeviceSharding(local_devices()[0]))
-    shardings = [None if place in unplaced else to_handle(place) for place in places]
+    shardings = shardings_of(leaves) if are_types else []
     return Report(_core.debug.explain(call.function, leaves, are_types, call.name, call.names, call.donated, shardings))
 
 

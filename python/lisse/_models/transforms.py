@@ -57,6 +57,12 @@ class _JittedFunction(Filtered):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _call_marked(self._transformed, args, kwargs)
 
+    def lower(self, /, *args: Any, **kwargs: Any) -> Any:
+        """As that of `jit`, but what is compiled still takes all the arguments."""
+        from lisse._debug.stages import Lowered
+
+        return Lowered(self, args, kwargs)
+
 
 @functools.cache
 def _jit_for_modules(donated: tuple[int, ...]) -> Function:

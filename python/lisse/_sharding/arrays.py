@@ -1,6 +1,8 @@
 """Giving arrays a sharding, and taking them apart again."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +23,7 @@ class Shard:
     device: Device
     index: Index
     replica_id: int
-    data: Array
+    data: Array | None  # None if another process holds it
 
 
 def sharding_of(x: Array) -> Sharding:
@@ -38,6 +40,16 @@ def addressable_shards(x: Array) -> list[Shard]:
         Shard(Device(device), index_of(start, data.shape, x.shape), replica_id, data)
         for device, start, replica_id, data in core.addressable_shards(x)
     ]
+
+
+def global_shards(x: Array) -> list[Shard]:
+    own = {shard.device: shard for shard in addressable_shards(x)}
+    replicas: defaultdict[tuple[int | None, ...], Iterator[int]] = defaultdict(itertools.count)
+    shards = []
+    for device, index in sharding_of(x).devices_indices_map(x.shape).items():
+        replica_id = next(replicas[tuple(part.start for part in index)])
+        shards.append(own.get(device, Shard(device, index, replica_id, None)))
+    return shards
 
 
 def for_each_leaf(prefix: PyTree, structure: PyTreeDef, what: str) -> list[Any]:

@@ -5,8 +5,10 @@ import os
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from lisse import errors
 from lisse._text.chat import ChatTemplate, Message
@@ -41,6 +43,25 @@ class Tokenizer(ABC):
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, with whatever tokens the model expects round it."""
 
+    def encode_batch(self, texts: Iterable[str], max_length: int | None = None) -> dict[str, np.ndarray]:
+        """The "input_ids" and "attention_mask" that a model takes, with each row padded at its end to the longest.
+
+        A text of more than `max_length` tokens loses its end, but keeps the tokens that the model expects round it.
+        """
+        if isinstance(texts, str):
+            raise errors.DTypeError("encode_batch takes a list of texts, and encode takes one")
+        if max_length is not None and max_length < 1:
+            raise errors.ValueError(f"max_length must be at least 1, not {max_length}")
+        rows = [self.encode(text) if max_length is None else self._cut(text, max_length) for text in texts]
+        lengths = np.array([len(row) for row in rows], np.int32)
+        mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
+        ids = np.zeros(mask.shape, np.int32)
+        ids[mask] = [token for row in rows for token in row]
+        return {"input_ids": ids, "attention_mask": mask.astype(np.int32)}
+
+    def _cut(self, text: str, length: int) -> list[int]:
+        return self.encode(text)[:length]
+
     @abstractmethod
     def decode(self, tokens: Sequence[int]) -> str:
         """The text of `tokens`, without the special ones. Bytes that make no character become U+FFFD."""
@@ -63,6 +84,8 @@ class Tokenizer(ABC):
 
 
 def _utf8(text: str) -> bytes:
+    if not isinstance(text, str):
+        raise errors.DTypeError(f"expected one text, but got {text!r:.80}\n  hint: encode_batch takes a list of texts")
     try:
         return text.encode()
     except UnicodeEncodeError as error:
@@ -94,7 +117,7 @@ class PretrainedTokenizer(Tokenizer):
             source = next(
                 (t.get("template") for t in source if isinstance(t, dict) and t.get("name") == "default"), None
             )
-        self._template_source = source if isinstance(source, str) else None
+        self._template_source = source if isinstance(source, str) and source else None
 
     def encode(self, text: str) -> list[int]:
         return self._ids(text, is_framed=True)
@@ -131,6 +154,17 @@ class PretrainedTokenizer(Tokenizer):
         target.mkdir(parents=True, exist_ok=True)
         for name, data in files.items():
             write_bytes(target / name, data)
+
+    def _cut(self, text: str, length: int) -> list[int]:
+        framed = self.encode(text)
+        if len(framed) <= length:
+            return framed
+        bare = self._ids(text)
+        added = len(framed) - len(bare)
+        if length < added:
+            raise errors.ValueError(f"max_length is {length}, but the model needs {added} tokens round each text")
+        before = next(i for i in range(added + 1) if framed[i : i + len(bare)] == bare)
+        return framed[: before + length - added] + framed[before + len(bare) :]
 
     def _ids(self, text: str, **options: bool) -> list[int]:
         _utf8(text)

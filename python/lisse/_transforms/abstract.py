@@ -82,3 +82,23 @@ def make_graph(fun: Callable[..., Any], static_argnums: int | Sequence[int] = ()
         return flat.graph_text(*flatten_call("make_graph", named_after(fun, of_traced), traced, kwargs))
 
     return named_after(fun, graph_text)
+
+
+def make_jaxpr(
+    fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), *, return_shape: bool = False
+) -> Callable[..., Any]:
+    """`make_graph` under JAX's name. The graph is text; with `return_shape`, it comes with what `eval_shape` gives."""
+    require_callable(fun, "make_jaxpr")
+
+    def graph(*args: Any, **kwargs: Any) -> Any:
+        types: list[PyTree] = []
+
+        def noting_types(*args: Any, **kwargs: Any) -> Any:
+            result = fun(*args, **kwargs)
+            types.append(eval_shape(lambda result: result, result))
+            return result
+
+        text = make_graph(named_after(fun, noting_types), static_argnums)(*args, **kwargs)
+        return (text, types[0]) if return_shape else text
+
+    return named_after(fun, graph)

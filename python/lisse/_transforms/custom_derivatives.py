@@ -12,7 +12,7 @@ import numpy as np
 
 from lisse import _core, dtypes, tree
 from lisse._core import Array, PyTreeDef, flat
-from lisse._transforms.common import integers, name_of, parameters_of, require_callable, split_arrays
+from lisse._transforms.common import integers, name_of, named_after, parameters_of, require_callable, split_arrays
 from lisse.typing import DType, PyTree
 
 _Result = TypeVar("_Result")
@@ -252,3 +252,22 @@ class custom_vjp(_CustomFunction, Generic[_Result]):
 
         may_capture = any(map(_may_hold_tracers, (fwd, bwd, *call.static)))
         return call.result(flat.custom_vjp(call.body, rule, arrays, call.name, may_capture, self.symbolic_zeros))
+
+
+def custom_gradient(fun: Callable[..., tuple[_Result, Callable[..., Any]]]) -> custom_vjp[_Result]:
+    """A `custom_vjp` in one function, which gives its result and a function from that's cotangent to the arguments'.
+
+    The backward pass calls `fun` again, to get the second. Under `jit`, what both calls compute is computed once.
+    """
+    require_callable(fun, "custom_gradient")
+
+    def both(*args: Any) -> Sequence[Any]:
+        return _pair(fun(*args), f"custom_gradient({name_of(fun)})", "result, rule")
+
+    def backward(args: tuple[Any, ...], cotangent: PyTree) -> PyTree:
+        cotangents = both(*args)[1](cotangent)
+        return cotangents if isinstance(cotangents, tuple | list) else (cotangents,)
+
+    function: custom_vjp[_Result] = custom_vjp(named_after(fun, lambda *args: both(*args)[0]))
+    function.defvjp(lambda *args: (both(*args)[0], args), backward)
+    return function

@@ -7,7 +7,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 from lisse import _core
 from lisse._sharding.arrays import Constrained
@@ -16,6 +16,9 @@ from lisse._transforms.abstract import eval_shape
 from lisse._transforms.arguments import ArgNames, ArgNums, Selection, select_arguments
 from lisse._transforms.common import name_of, named_after, positional_names, require_callable
 from lisse.typing import PyTree
+
+if TYPE_CHECKING:
+    from lisse._debug.stages import Lowered
 
 _Result = TypeVar("_Result")
 
@@ -94,6 +97,12 @@ class Jitted(Generic[_Result]):
         """`lisse.eval_shape` of this function, with its static arguments left as they are."""
         of_traced, traced, keywords = self._static.fixed_in(self._fun, args, kwargs)
         return eval_shape(of_traced, *traced, **keywords)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> "Lowered":
+        """Traces the function for these arguments, or their types, to be read or compiled. Its graph must not break."""
+        from lisse._debug.stages import Lowered
+
+        return Lowered(self, args, kwargs)
 
     def clear_cache(self) -> None:
         """Forgets every trace."""

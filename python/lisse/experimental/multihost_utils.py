@@ -1,5 +1,6 @@
 """Exchanges between the processes of a job. Every process makes the same calls, in the same order."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,18 @@ def sync_global_devices(name: str) -> None:
     core.sync_global_devices(name)
 
 
+def _exchanged(exchange: Callable[[Any], Any], in_tree: PyTree) -> PyTree:
+    """What `jit` leaves static, such as a model's functions and rates, stays as it is."""
+    leaves, structure = _core.flatten_traced(in_tree)
+    return device_get(structure.unflatten([exchange(leaf) for leaf in leaves]))
+
+
 def process_allgather(in_tree: PyTree, tiled: bool = False) -> PyTree:
     """Each leaf of every process, as NumPy arrays: stacked along a new first axis, or end to end if `tiled`.
 
     An array that spans processes is just made whole.
     """
-    return device_get(tree.map(lambda x: core.process_allgather(x, tiled), in_tree))
+    return _exchanged(lambda x: core.process_allgather(x, tiled), in_tree)
 
 
 def broadcast_one_to_all(in_tree: PyTree, is_source: bool | None = None) -> PyTree:
@@ -40,7 +47,7 @@ def broadcast_one_to_all(in_tree: PyTree, is_source: bool | None = None) -> PyTr
 
     The others give a tree of the same shapes and dtypes.
     """
-    return device_get(tree.map(lambda x: core.broadcast_one_to_all(x, is_source), in_tree))
+    return _exchanged(lambda x: core.broadcast_one_to_all(x, is_source), in_tree)
 
 
 def assert_equal(in_tree: PyTree, fail_message: str = "") -> None:

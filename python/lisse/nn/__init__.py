@@ -1,6 +1,8 @@
 """The functions and layers that neural networks are made of."""
 
-from lisse import _tracebacks
+from functools import partial as _partial
+
+from lisse import _advice, _tracebacks
 from lisse._core.nn import *
 from lisse._core.numpy import tanh as tanh
 from lisse.nn import initializers as initializers
@@ -61,5 +63,8 @@ from lisse.nn._state import StateIndex as StateIndex
 from lisse.nn._state import delete_init_state as delete_init_state
 from lisse.nn._state import inference_mode as inference_mode
 from lisse.nn._state import make_with_state as make_with_state
+
+# A type checker that saw this function would let every misspelt name pass.
+globals()["__getattr__"] = _partial(_advice.raise_missing, __name__)
 
 _tracebacks.wrap_public_functions(__name__)

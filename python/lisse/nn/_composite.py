@@ -11,6 +11,7 @@ from lisse._models.module import Module, field
 from lisse._models.printing import tree_pformat
 from lisse._models.transforms import filter_eval_shape
 from lisse._transforms.checkpoint import checkpoint
+from lisse._transforms.common import name_of, parameters_of
 from lisse.nn._layer import NO_STATE, Key, replaced
 from lisse.nn._state import State, StatefulLayer, indices_in, is_index, is_stateful
 from lisse.typing import PyTree
@@ -25,6 +26,17 @@ class Lambda(Module):
 
     def __call__(self, x: Any, *, key: Key = None) -> Any:
         return self.fn(x)
+
+
+def _call_with_key(layer: Callable[..., Any], x: Any, key: Key) -> Any:
+    try:
+        return layer(x, key=key)
+    except TypeError:
+        parameters = parameters_of(layer)
+        if parameters is None or any(p.name == "key" or p.kind == p.VAR_KEYWORD for p in parameters):
+            raise
+    summary = f"Sequential calls each layer with key=, which {name_of(layer)} doesn't take"
+    _core.fail("DTypeError", summary, "wrap it in nn.Lambda, as in nn.Lambda(nn.relu), or add the parameter key=None")
 
 
 class Sequential(StatefulLayer):
@@ -42,7 +54,7 @@ class Sequential(StatefulLayer):
         keys = [None] * len(self.layers) if key is None else random.split(key, len(self.layers))
         for layer, own in zip(self.layers, keys, strict=True):
             if not is_stateful(layer):
-                x = layer(x, key=own)
+                x = _call_with_key(layer, x, own)
             elif state is NO_STATE:
                 hint = "make the model with make_with_state, and call it as model(x, state)"
                 _core.fail("ValueError", f"Sequential was given no state for its {type(layer).__name__}", hint)

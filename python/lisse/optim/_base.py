@@ -1,10 +1,13 @@
 """What a transformation is, and what C++ calls to understand one that is written in Python."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from lisse import _core, tree
+from lisse._models.module import Module
+from lisse._transforms.abstract import ShapeDtypeStruct, eval_shape
 from lisse.optim._states import EmptyState
 from lisse.typing import ArrayLike, PyTree
 
@@ -47,6 +50,15 @@ def with_extra_args_support(tx: GradientTransformation) -> Optimizer:
     if not (hasattr(tx, "init") and hasattr(tx, "update")):
         _core.fail("DTypeError", f"expected an optimizer, but got {tx!r:.80}", "optim.adam(1e-3) makes one")
     return Optimizer(tx.init, lambda updates, state, params=None, **_: tx.update(updates, state, params))
+
+
+def is_model(function: Callable[..., Any]) -> bool:
+    """A module may be a schedule that is learned, but not if it can't map a step to a number."""
+    if not isinstance(function, Module):
+        return False
+    with contextlib.suppress(Exception):  # a model may refuse a scalar in any way
+        return bool(eval_shape(function, ShapeDtypeStruct((), "int32")).shape)
+    return True
 
 
 def init_empty_state(params: Params) -> EmptyState:

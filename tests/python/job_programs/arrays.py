@@ -44,6 +44,9 @@ def check_local_data():
     assert repr(x) == str(x) == "Array(f32[8,12], with parts in other processes)"
     with pytest.raises(ValueError, match="held only by other processes"):
         np.asarray(x)
+    halves = lisse.device_put(X, NamedSharding(GRID, P("j"))).global_shards
+    assert [(s.index[0].start, s.replica_id) for s in halves] == [(0, 0), (4, 0), (0, 1), (4, 1)]
+    assert [s.data is not None for s in halves] == [i // EACH == INDEX for i in range(4)]
     assert float(x.sum()) == X.sum()
     assert_array_equal(whole(x), X)
     assert_array_equal(whole(lisse.make_array_from_process_local_data(ROWS, X, X.shape)), X)

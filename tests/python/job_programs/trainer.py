@@ -9,6 +9,7 @@ from two_layers import X, Y, batches, make_trainer
 
 import lisse
 from lisse import errors, train
+from lisse.experimental import multihost_utils
 
 folder, me = sys.argv[1], lisse.process_index()
 seen = {"process": me}
@@ -39,6 +40,8 @@ for strategy in (None, "data", "fsdp", "tensor"):
     sizes, trainer = [], make_trainer(strategy=strategy)
     fit(trainer, str(strategy), train.Loader(fetch, 8, count=24))
     seen[str(strategy)] = {"read": sizes[-1], "loss": trainer.evaluate(batches(shuffle=False, size=7))["loss"]}
+    whole = multihost_utils.process_allgather(trainer.model, tiled=True)
+    lisse.save(os.path.join(folder, f"gathered.{strategy}.{me}"), whole)
 
 signals = []
 signal.signal(signal.SIGTERM, lambda *_: signals.append("term"))
