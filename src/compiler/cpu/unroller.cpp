@@ -248,6 +248,16 @@ Lanes multiplied(const DotGeneral& dot, const Held& lhs, const Held& rhs, DType 
                 is_depth_inner ? 1 : static_cast<int64_t>(area));
 }
 
+// LLVM follows sums of a loop's counter, and takes seconds over those of one hash that feeds another.
+Helds hidden_from_analysis(Emitter& emitter, Helds arrays) {
+  for (Held& array : arrays) {
+    for (Lane& lane : array.lanes) {
+      if (lane.vector.lanes == 1) lane.vector.ref = LLVMBuildFreeze(emitter.builder(), lane.vector.ref, "");
+    }
+  }
+  return arrays;
+}
+
 }  // namespace
 
 Held held_at(const ArrayType& type, const Memory& memory) { return {type, {}, std::make_shared<Memory>(memory)}; }
@@ -285,6 +295,7 @@ Helds Unroller::compute(const Primitive& op, Helds in, Types results) {
     in[0].type = type;
     return in;
   }
+  if (op.name() == "threefry2x32") return hidden_from_analysis(emitter_, pointwise(op, in, results));
   if (op.lowering() == Lowering::kView || op.lowering() == Lowering::kPointwise) return pointwise(op, in, results);
   if (op.lowering() == Lowering::kUpdate) return {update(op, in)};
   note_work(in[0].size());
