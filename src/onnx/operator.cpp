@@ -11,6 +11,17 @@
 #include "lisse/random.h"
 
 namespace lisse::onnx {
+namespace {
+
+// Exporters write INT64_MAX and INT64_MIN for the ends of an axis, and arithmetic on sizes would overflow with those.
+Shape clamped_sizes(Span<int64_t> numbers) {
+  constexpr int64_t kLargest = int64_t{1} << 61;
+  Shape sizes;
+  for (const int64_t number : numbers) sizes.push_back(std::clamp(number, -kLargest, kLargest));
+  return sizes;
+}
+
+}  // namespace
 
 const Operator* find_operator(std::string_view name) {
   static const auto& by_name = *[] {
@@ -74,11 +85,7 @@ Shape Use::sizes(size_t input) const {
   if (const std::optional<Dims> known = value(input).sizes()) return {known->begin(), known->end()};
   const ArrayType& type = value(input).type();
   require(is_integer(type.dtype), "needs integers as its input {}, but got {}", input, type);
-  constexpr int64_t kLargest = int64_t{1} << 61;
-  Shape elements;
-  for (const int64_t element : concrete(input).to_vector<int64_t>())
-    elements.push_back(std::clamp(element, -kLargest, kLargest));
-  return elements;
+  return clamped_sizes(concrete(input).to_vector<int64_t>());
 }
 
 Dim Use::size(size_t input) const {
@@ -164,9 +171,7 @@ int64_t Use::axis(const ArrayType& type, std::optional<int64_t> otherwise) const
 std::optional<Shape> Use::list(std::string_view attribute, size_t input) const {
   if (has(input)) return sizes(input);
   if (!has(attribute)) return {};
-  Shape elements;
-  for (const int64_t element : integers(attribute)) elements.push_back(std::max(element, -(int64_t{1} << 61)));
-  return elements;
+  return clamped_sizes(integers(attribute));
 }
 
 std::optional<Axes> Use::axes(std::string_view attribute, size_t input, int64_t rank) const {

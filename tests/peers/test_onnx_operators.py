@@ -26,6 +26,9 @@ KNOWN_FAILURES = {
     r"qlinearmatmul_.D_int8_.*": "wraps round where quantisation saturates",
     r"maxunpool_export_with_output_shape": "counts its indices in a shape other than the output's",
     r"dft_inverse.*": "expects a rounding error where the result is 0",
+    # ONNX has since corrected Attention, and ONNX Runtime 1.32 follows it.
+    r"attention_.*_qk_matmul_softcap": "caps the scores after their mask",
+    r"attention_.*_qk_matmul_bias(_.d_mask)?(_causal)?": "numbers the stages of the scores in their old order",
 }
 
 

@@ -261,3 +261,36 @@ def test_dropout_in_training():
     assert_array_equal(y, 4 * np.asarray(mask))
     assert abs(mask.mean() - 0.25) < 0.03
     assert_array_equal(function(params, np.ones(4000, np.float32), False)[0], 1)
+
+
+def run_node(each, opset, x, **initializers):
+    port = "x: float32 " + " ".join(map(str, x.shape))
+    function, params = lisse.onnx.parse(model(graph([port], [each], ["y"], **initializers), opset=opset))
+    return function(params, x)
+
+
+def test_an_old_slice_may_end_at_the_greatest_integer():
+    x = np.arange(5, dtype=np.float32)
+    assert_array_equal(run_node(node("y = Slice x", starts=[1], ends=[2**63 - 1]), 9, x), x[1:])
+    assert_array_equal(run_node(node("y = Slice x", starts=[-(2**63)], ends=[-1]), 9, x), x[:-1])
+
+
+def test_nearest_resize_picks_what_onnx_runtime_does():
+    x, scales = np.arange(7, dtype=np.float32), np.float32([0.6])
+    assert_array_equal(run_node("y = Resize x scales", 10, x, scales=scales), [0, 2, 4, 5])
+    floored = node("y = Resize x _ scales", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    assert_array_equal(run_node(floored, 13, x, scales=scales), [0, 1, 3, 5])
+
+
+@pytest.mark.parametrize("softcap", [0.0, 1.5])
+@pytest.mark.parametrize("lengths", [None, [2]])
+def test_attention_hides_what_is_masked(softcap, lengths):
+    query, key, value, bias = normal(1, 2, 3, 4), normal(1, 2, 5, 4), normal(1, 2, 5, 4)[..., ::-1], normal(3, 5)
+    bias[:, 0] = -np.inf  # so the first query sees no key
+    attention = node(f"y = Attention x key value bias{' _ _ lengths' if lengths else ''}", softcap=softcap, is_causal=1)
+    found = run_node(attention, 24, query, key=key, value=value, bias=bias, lengths=lengths or [5])
+
+    scores = query @ key.swapaxes(2, 3) / 2
+    scores = np.tanh(scores / softcap) * softcap if softcap else scores
+    terms = np.exp(scores + bias) * np.tri(3, 5, lengths[0] - 3 if lengths else 0)
+    assert_allclose(found, terms / np.maximum(terms.sum(-1, keepdims=True), 1e-30) @ value, atol=1e-5)

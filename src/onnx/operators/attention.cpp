@@ -6,6 +6,7 @@
 #include "lisse/numpy/creation.h"
 #include "lisse/numpy/elementwise.h"
 #include "lisse/numpy/products.h"
+#include "lisse/numpy/reductions.h"
 #include "lisse/numpy/shapes.h"
 #include "numpy/common.h"
 #include "onnx/operator.h"
@@ -34,7 +35,17 @@ struct Masking {
   Array bias, mask;
 
   void restrict_to(const Array& kept) { mask = mask.is_null() ? kept : mask & kept; }
+
+  // Which queries see no key, as [batch, heads, length, 1] or what broadcasts to that. Null if nothing is hidden.
+  Array blind_queries() const {
+    Masking visible{{}, mask};
+    if (!bias.is_null()) visible.restrict_to(bias != -HUGE_VAL);
+    if (visible.mask.is_null()) return {};
+    return expand_dims(~any(visible.mask, -1, {.keepdims = true}), axis_range(0, 4 - visible.mask.ndim()));
+  }
 };
+
+Array unpadded_lengths(const Use& use) { return reshape(use.with_rank(6, 1), {-1, 1, 1, 1}); }
 
 Masking masking_of(const Use& use, Dim keys) {
   Masking masking;
@@ -45,8 +56,15 @@ Masking masking_of(const Use& use, Dim keys) {
         pad_along(given, cast_like(is_mask ? 0 : -HUGE_VAL, given), given.ndim() - 1, 0, keys - given.dim(-1));
     (is_mask ? masking.mask : masking.bias) = given.dim(-1) == keys ? given : whole;
   }
-  if (use.has(6)) masking.restrict_to(positions(keys) < reshape(use.with_rank(6, 1), {-1, 1, 1, 1}));
+  if (use.has(6)) masking.restrict_to(positions(keys) < unpadded_lengths(use));
   return masking;
+}
+
+// The last query lines up with the last key that is cached, or isn't padding. With no cache, the first ones line up.
+Array causal_mask(const Use& use, Dim queries, Dim keys, Dim past) {
+  Array last_seen = positions_along(queries, 0, 2) + size_operand(past);
+  if (use.has(6)) last_seen = last_seen + (unpadded_lengths(use) - size_operand(queries));
+  return positions_along(keys, 1, 2) <= last_seen;
 }
 
 // For what the fused form lacks. Returns the output, and the scores at the stage that the node asks for.
@@ -59,12 +77,15 @@ std::pair<Array, Array> plain_attention(const Use& use, const Array& query, cons
   };
   Array scores = einsum("bqhf,bkhf->bhqk", {widened(query), for_each_head(key)}) * scale;
   Arrays stages{scores};
+  // The cap comes first, since it would turn the -inf of a mask into a score like any other.
+  if (const double cap = use.real("softcap", 0); cap > 0) scores = tanh(scores / cap) * cap;
+  stages.push_back(scores);
   if (!masking.bias.is_null()) scores = scores + masking.bias;
   if (!masking.mask.is_null()) scores = where(masking.mask, scores, -HUGE_VAL);
   stages.push_back(scores);
-  if (const double cap = use.real("softcap", 0); cap != 0) scores = tanh(scores / cap) * cap;
-  stages.push_back(scores);
-  stages.push_back(nn::softmax(scores));
+  const Array is_blind = masking.blind_queries();
+  stages.push_back(is_blind.is_null() ? nn::softmax(scores)
+                                      : where(is_blind, 0, nn::softmax(where(is_blind, 0, scores))));
   const int64_t stage = use.integer("qk_matmul_output_mode", 0);
   use.require(stage >= 0 && stage < std::ssize(stages), "has no qk_matmul_output_mode {}", stage);
   return {cast_like(einsum("bhqk,bkhf->bqhf", {stages.back(), for_each_head(value)}), query),
@@ -81,18 +102,20 @@ Results attention(const Use& use) {
   }
   const double scale = use.has("scale") ? use.real("scale") : 1 / std::sqrt(query.dim(3).value());
   const bool is_fused = !use.wants(3) && use.real("softcap", 0) == 0 && key.type() == value.type();
-  const bool is_causal = use.flag("is_causal"), has_causal_window = is_causal && is_fused && past == 0;
-  Masking masking = masking_of(use, key.dim(1));
-  if (is_causal && !has_causal_window) {
-    masking.restrict_to(positions_along(key.dim(1), 1, 2) <= positions_along(query.dim(1), 0, 2) + size_operand(past));
-  }
+  const bool is_causal = use.flag("is_causal"), has_causal_window = is_causal && is_fused && past == 0 && !use.has(6);
+  const Masking given = masking_of(use, key.dim(1));
+  Masking whole = given;
+  if (is_causal) whole.restrict_to(causal_mask(use, query.dim(1), key.dim(1), past));
   Array output, scores;
   if (is_fused) {
+    const Masking& masking = has_causal_window ? given : whole;
     output = nn::dot_product_attention(
         query, key, value,
         {.bias = masking.bias, .mask = masking.mask, .scale = scale, .is_causal = has_causal_window});
+    // The primitive gives such a query the mean of the values, and ONNX gives it zeros.
+    if (use.has(3) || use.has(6)) output = where(heads_swapped(whole.blind_queries()), 0, output);
   } else {
-    std::tie(output, scores) = plain_attention(use, query, key, value, masking, scale);
+    std::tie(output, scores) = plain_attention(use, query, key, value, whole, scale);
   }
   return {laid_out_like(output, use[0]), heads_swapped(key), heads_swapped(value), is_fused ? Value() : scores};
 }

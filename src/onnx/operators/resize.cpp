@@ -63,7 +63,7 @@ class Resizer {
     for (int64_t i = 0; i < length; ++i)
       sources.push_back(source_of(static_cast<double>(i), static_cast<double>(size), stretch));
     const Array y =
-        mixes() ? mixed(x, axis, sources, static_cast<int64_t>(reach), narrowing) : nearest(x, axis, sources);
+        mixes() ? mixed(x, axis, sources, static_cast<int64_t>(reach), narrowing) : nearest(x, stretch, sources);
     if (!crops()) return y;
     std::vector<bool> is_inside;
     for (const double source : sources) is_inside.push_back(source >= 0 && source <= static_cast<double>(size - 1));
@@ -89,7 +89,11 @@ class Resizer {
   // Where element i of the result lies in an input of this size.
   double source_of(double i, double size, const Stretch& stretch) const {
     const auto length = static_cast<double>(stretch.length.value());
-    const auto unscaled = [&](double place) { return place * stretch.denominator / stretch.numerator; };
+    const auto unscaled = [&](double place) {
+      const double quotient = place * stretch.denominator / stretch.numerator;
+      // A scale is a float32, and so must this be for the right element to be picked: 3 over 0.6 is 5.
+      return mixes() || stretch.denominator != 1 ? quotient : static_cast<float>(quotient);
+    };
     if (mapping_ == "asymmetric") return unscaled(i);
     if (mapping_ == "tf_half_pixel_for_nn") return unscaled(i + 0.5);
     if (mapping_ == "align_corners" || crops()) {
@@ -108,13 +112,16 @@ class Resizer {
     return take(x, places, axis, {.mode = OutOfBounds::kClip});
   }
 
-  Array nearest(const Array& x, int64_t axis, const std::vector<double>& sources) const {
+  Array nearest(const Array& x, const Stretch& stretch, const std::vector<double>& sources) const {
+    const int64_t axis = stretch.axis;
+    // Before there was a choice, an axis that shrank rounded up.
+    const std::string_view rounding = use_.opset() < 11 && stretch.numerator < stretch.denominator ? "ceil" : rounding_;
     std::vector<int64_t> places;
     for (const double source : sources) {
-      const double place = rounding_ == "floor"               ? std::floor(source)
-                           : rounding_ == "ceil"              ? std::ceil(source)
-                           : rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5)
-                                                              : std::ceil(source - 0.5);
+      const double place = rounding == "floor"               ? std::floor(source)
+                           : rounding == "ceil"              ? std::ceil(source)
+                           : rounding == "round_prefer_ceil" ? std::floor(source + 0.5)
+                                                             : std::ceil(source - 0.5);
       places.push_back(clamped(place, x.dim(axis)));
     }
     return picked(x, host_positions(places, x.dim(axis)), axis);
