@@ -10,6 +10,9 @@ inline constexpr uint64_t kFormatVersion = 1;
 // The magic, then the version, the length of the rest and its checksum, each in 64 bits.
 inline constexpr size_t kHeaderBytes = 32;
 
+// The reader refuses more, so the writer does too. A switch has an attribute for each branch.
+inline constexpr size_t kMostAttributes = 4096;
+
 // What comes before a value of an attribute, and before a size.
 enum class Tag : uint8_t { kInteger = 0, kSizes = 1, kText = 2, kArray = 3, kGraph = 4 };
 

@@ -173,6 +173,14 @@ Arrays svd(const Array& a, bool full_matrices) {
   return {along(values, 0, order), where(is_flipped, -basis[0], basis[0]), adjoint(along(out[1], 1, order))};
 }
 
+// Factorises `a` at a scale where its squares neither overflow nor vanish. Only result number `scaled` depends on that.
+Arrays at_unit_scale(const Array& a, size_t scaled, const std::function<Arrays(const Array&)>& factorise) {
+  const Array scale = unless_zero(max(abs(a), {}, {.initial = 0}));
+  Arrays factors = factorise(a / scale);
+  factors[scaled] *= scale;
+  return factors;
+}
+
 // Null for any other operation. It may give more results than are wanted.
 flat::Function routine_for(const Primitive& op) {
   const auto flag = [&op](const char* name) { return op.attributes().integer(name) != 0; };
@@ -180,8 +188,14 @@ flat::Function routine_for(const Primitive& op) {
   if (name == "cholesky") return [](const Arrays& x) { return Arrays{cholesky(x[0])}; };
   if (name == "lu") return [](const Arrays& x) { return lu(x[0]); };
   if (name == "eigh") return [](const Arrays& x) { return eigh(x[0]); };
-  if (name == "svd") return [=](const Arrays& x) { return svd(x[0], flag("full_matrices")); };
-  if (name == "qr") return [=](const Arrays& x) { return qr(x[0], flag("pivoting"), flag("full_matrices")); };
+  if (name == "svd")
+    return [=](const Arrays& x) {
+      return at_unit_scale(x[0], 0, [&](const Array& a) { return svd(a, flag("full_matrices")); });
+    };
+  if (name == "qr")
+    return [=](const Arrays& x) {
+      return at_unit_scale(x[0], 1, [&](const Array& a) { return qr(a, flag("pivoting"), flag("full_matrices")); });
+    };
   if (name == "tridiagonal_solve") return [](const Arrays& x) { return Arrays{tridiagonal_solve(x[0], x[1])}; };
   if (name == "lu_solve")
     return [=](const Arrays& x) { return Arrays{lu_solve(x[1], x[2], x[3], flag("transposed"))}; };

@@ -123,7 +123,6 @@ class Reader {
   }
 
   void node(Graph& graph, int depth) {
-    constexpr uint64_t kMostAttributes = 4096;  // a switch has one for each branch
     const std::string_view name = text();
     Attributes attributes;
     for (uint64_t left = count_below(kMostAttributes + 1, "the number of attributes"); left > 0; --left) {

@@ -22,7 +22,6 @@ class Signature {
 
   const std::vector<ArrayType>& types() const { return types_; }
   const std::vector<std::string>& names() const { return names_; }
-  const Constraints& constraints() const { return constraints_; }
   const std::vector<Source>& sources() const { return sources_; }
 
   // Throws ShapeError if `size` has a name that no argument gives.

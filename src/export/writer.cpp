@@ -99,8 +99,13 @@ class Writer {
     const auto use = [&](ValueId id) { count(id); };
     list(value.inputs(), [&](ValueId input) { type(value.type(input)); });
     list(value.nodes(), [&](const Node& node) {
+      const Attributes attributes = node.op->attributes();
+      if (attributes.items().size() > kMostAttributes) {
+        throw ValueError(fmt::format("a switch may have only {} branches, but one has {}", kMostAttributes,
+                                     attributes.items().size()));
+      }
       text(node.op->name());
-      list(node.op->attributes().items(), [&](const Attribute& item) { attribute(item, depth); });
+      list(attributes.items(), [&](const Attribute& item) { attribute(item, depth); });
       list(node.inputs, use);
     });
     list(value.outputs(), use);

@@ -65,6 +65,8 @@ def test_what_could_not_be_read_is_not_written(tmp_path):
     assert export.deserialize(export.export(lambda x: nested(64, x))(1.0).serialize()).in_names == ("x",)
     with pytest.raises(errors.ValueError, match="nested only 64 deep"):
         export.export(lambda x: nested(65, x))(1.0).save(tmp_path / "deep")
+    with pytest.raises(errors.ValueError, match="only 4096 branches"):
+        export.export(lambda i: lax.switch(i, [lambda: 1.0] * 4097))(0).save(tmp_path / "wide")
     assert list(tmp_path.iterdir()) == []
     with pytest.raises(errors.ShapeError, match="too large: the limit is 1099511627776 elements"):
         export.export(lnp.sin)(lisse.ShapeDtypeStruct((1 << 21, 1 << 20), "float32"))
