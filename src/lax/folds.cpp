@@ -105,6 +105,7 @@ Arrays reduce(Span<Array> operands, Span<Array> inits, const Combiner& combine, 
 
 Array cumlogsumexp(const ArrayLike& x, int64_t axis, bool reverse) {
   axis = normalize_axis(axis, x.type(), "cumlogsumexp");
+  if (!is_inexact(x.dtype())) throw DTypeError(fmt::format("cumlogsumexp needs floats, but got {}", x.type()));
   return fused({x}, [&](const Arrays& in) {
     Array total = in[0];
     std::vector<Padding> shift(total.ndim());

@@ -3,9 +3,11 @@
 #include <limits>
 #include <numbers>
 
+#include "base/float_format.h"
 #include "lisse/numpy/creation.h"
 #include "lisse/numpy/elementwise.h"
 #include "numpy/common.h"
+#include "numpy/series.h"
 
 namespace lisse {
 inline namespace numpy {
@@ -15,21 +17,7 @@ using std::numbers::ln2;
 using std::numbers::pi;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-struct FloatFormat {
-  explicit FloatFormat(DType dtype)
-      : bits(signed_dtype(itemsize(dtype))),
-        fraction_bits(dtype == float64   ? 52
-                      : dtype == float32 ? 23
-                      : dtype == float16 ? 10
-                                         : 7),
-        bias(dtype == float64   ? 1023
-             : dtype == float16 ? 15
-                                : 127) {}
-  double largest() const { return std::ldexp(2 - std::ldexp(1.0, -fraction_bits), bias); }
-
-  DType bits;
-  int fraction_bits, bias;
-};
+DType bits_dtype(DType dtype) { return signed_dtype(itemsize(dtype)); }
 
 // Runs `f` as one program, on floats of 32 bits or more.
 Array float_unary(const ArrayLike& x, Array (*f)(const Array&)) {
@@ -47,12 +35,12 @@ Array float_binary(const ArrayLike& x, const ArrayLike& y, std::string_view oper
 // For formulas that magnify rounding errors by more than float32 can spare.
 Array in_float64(const Array& x) { return astype(x, is_complex(x.dtype()) ? complex128 : float64); }
 
-Array bits_of(const Array& x) { return lax::bitcast_convert_type(lax::stop_gradient(x), FloatFormat(x.dtype()).bits); }
+Array bits_of(const Array& x) { return lax::bitcast_convert_type(lax::stop_gradient(x), bits_dtype(x.dtype())); }
 
 // 2 ** exponent, which must be a normal number.
 Array power_of_two(const Array& exponent, DType dtype) {
   const FloatFormat format(dtype);
-  return lax::bitcast_convert_type((astype(exponent, format.bits) + format.bias) << format.fraction_bits, dtype);
+  return lax::bitcast_convert_type((astype(exponent, bits_dtype(dtype)) + format.bias) << format.fraction_bits, dtype);
 }
 
 // x * 2 ** exponent, in three steps, since the power alone may be out of range.
@@ -88,13 +76,6 @@ Array precise_log10(const Array& x) {
   return astype(log(astype(x, float64)) / std::numbers::ln10, float32);  // exact at powers of ten
 }
 
-// 1 + t * ratio(1) * (1 + t * ratio(2) * (...)), to `terms` powers of t.
-Array series(const Array& t, int terms, double (*ratio)(double)) {
-  Array total = cast_like(1, t);
-  for (int k = terms; k > 0; --k) total = 1 + t * ratio(k) * total;
-  return total;
-}
-
 Array normalized_sinc(const Array& x) {
   // Near 0 the quotient's derivatives cancel badly, and at 0 they don't exist.
   const Array angle = x * pi, is_near = abs(angle) < 0.5;
@@ -102,19 +83,9 @@ Array normalized_sinc(const Array& x) {
   // Whole half turns come off exactly. The rounding of x * pi would swamp the result near its zeros.
   const Array turns = rint(lax::stop_gradient(real(x))), sign = 1 - 2 * abs(turns - 2 * rint(turns / 2));
   const Array sine = sign * sin((x - turns) * pi);
-  return where(is_near, series(near * near, 7, [](double k) { return -1 / (2 * k * (2 * k + 1)); }), sine / far);
-}
-
-// The power series up to a point, and the asymptotic one beyond, where its least term is below the rounding error.
-Array bessel_i0(const Array& x) {
-  const bool wide = x.dtype() == float64;
-  const int limit = wide ? 20 : 9;
-  const Array size = abs(in_float64(x)), is_near = size < limit;
-  const Array near = where(is_near, in_float64(x), 0), far = where(is_near, limit, minimum(size, 1000));
-  const Array small = series(near * near, wide ? 38 : 18, [](double k) { return 1 / (4 * k * k); });
-  const Array tail = series(1 / far, wide ? 24 : 12, [](double k) { return (2 * k - 1) * (2 * k - 1) / (8 * k); });
-  const Array root = exp(far / 2);  // the whole exponential overflows before the result does
-  return where(is_near, small, root * (tail / sqrt(2 * pi * far)) * root);
+  std::vector<double> series{1};
+  for (int k = 1; k <= 7; ++k) series.push_back(-series.back() / (2 * k * (2 * k + 1)));
+  return where(is_near, polynomial(near * near, series), sine / far);
 }
 
 Array scaled_hypot(const Array& x, const Array& y) {
@@ -126,7 +97,7 @@ Array scaled_hypot(const Array& x, const Array& y) {
 
 // Works on the bits alone, since arithmetic may flush subnormal numbers.
 Array next_float(const Array& x, const Array& toward) {
-  const Array sign_bit = Array::scalar(Scalar::lowest(FloatFormat(x.dtype()).bits), {FloatFormat(x.dtype()).bits});
+  const Array sign_bit = Array::scalar(Scalar::lowest(bits_dtype(x.dtype())), {bits_dtype(x.dtype())});
   const auto rank = [&](const Array& bits) { return where(bits < 0, sign_bit - bits, bits); };
   const Array bits = bits_of(x), target = bits_of(toward), from = rank(bits), to = rank(target);
   const Array moved = where(from == 0, (target & sign_bit) | 1, where((from < to) == (bits >= 0), bits + 1, bits - 1));
@@ -165,7 +136,7 @@ Array rad2deg(const ArrayLike& x) { return as_inexact(x) * (180 / pi); }
 
 Array i0(const ArrayLike& x) {
   require_real(x, "i0");
-  return float_unary(x, bessel_i0);
+  return float_unary(x, [](const Array& x) { return bessel_i(in_float64(x), 0, /*scaled=*/false); });
 }
 
 Array atan2(const ArrayLike& y, const ArrayLike& x) {

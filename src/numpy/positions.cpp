@@ -96,6 +96,7 @@ Array ravel_multi_index(Span<Array> coordinates, const Shape& shape, OutOfBounds
 
 Array choose(const ArrayLike& indices, Span<Array> choices, OutOfBounds mode) {
   require_some(choices, "choose");
+  require_integer(indices, "choose", "the indices");
   Arrays operands = choices.to_vector();
   operands.push_back(indices);
   return fuse_list(operands, [&](const Arrays& in) {

@@ -26,10 +26,14 @@ Array part(const Array& x, std::optional<Dim> start, std::optional<Dim> stop = {
 }
 
 // The slopes, along the last axis, of the parabola through each sample and its neighbours.
-Array slopes_at_samples(const Array& samples, const Array& steps, int64_t edge_order) {
+Array slopes_at_samples(const Array& samples, const Array& distances, int64_t edge_order) {
+  const bool is_even = distances.ndim() == 0;
+  const Array steps = is_even ? broadcast_to(distances, {samples.dim(-1) - 1}) : diff(distances);
   const Array chords = diff(samples) / steps;
   const Array bends = diff(chords) / (part(steps, 0, -1) + part(steps, 1));
-  const Array inner = part(chords, 0, -1) + bends * part(steps, 0, -1);
+  // Between even steps a sample has no share in its own slope, even if it is NaN.
+  const Array inner = is_even ? (part(samples, 2) - part(samples, 0, -2)) / (2 * distances)
+                              : part(chords, 0, -1) + bends * part(steps, 0, -1);
   if (edge_order == 1) return concatenate({part(chords, 0, 1), inner, part(chords, -1)}, -1);
   return concatenate({part(chords, 0, 1) - part(bends, 0, 1) * part(steps, 0, 1), inner,
                       part(chords, -1) + part(bends, -1) * part(steps, -1)},
@@ -128,8 +132,7 @@ Array gradient(const ArrayLike& samples, int64_t axis, const ArrayLike& spacing,
   }
   const auto [values, distances] = promote_inexact(samples, spacing);
   return fuse(values, distances, [&](const Array& values, const Array& distances) {
-    const Array steps = distances.ndim() == 0 ? broadcast_to(distances, {size - 1}) : diff(distances);
-    return moveaxis(slopes_at_samples(moveaxis(values, axis, -1), steps, edge_order), -1, axis);
+    return moveaxis(slopes_at_samples(moveaxis(values, axis, -1), distances, edge_order), -1, axis);
   });
 }
 

@@ -332,7 +332,7 @@ Array repeat(const ArrayLike& x, const ArrayLike& repeats, OptionalAxis axis,
   if (!total_repeat_length) {
     for (const int64_t count : repeats.to_vector<int64_t>()) {
       if (count < 0) throw ValueError(fmt::format("repeat cannot repeat an element {} times", count));
-      total += count;
+      total = (Dim(total) + count).value();  // throws on overflow
     }
     if (repeats.size() == 1) return repeat_evenly(line.first, line.second, total);
   }

@@ -91,7 +91,10 @@ Array searchsorted(const ArrayLike& sorted, const ArrayLike& values, Side side) 
   require_ndim(sorted, 1, "searchsorted");
   const Dim size = sorted.size();
   const auto most = static_cast<uint64_t>(size.is_static() ? size.value() : INT32_MAX / 2);
-  const auto [table, queries] = promote(sorted, values);
+  // Integers are compared by value, which promoting would lose: uint32 and int32 have int32 in common.
+  const auto [table, queries] = is_integer(sorted.dtype()) && is_integer(values.dtype())
+                                    ? std::pair(astype(sorted, sorted.dtype()), astype(values, values.dtype()))
+                                    : promote(sorted, values);
   // A binary search that finds the bits of the answer, from the highest.
   return fuse(table, queries, [&](const Array& table, const Array& queries) {
     Array count = zeros(queries.shape(), index_dtype(2 * size));

@@ -104,6 +104,14 @@ void require_weights(const Array& weights, const Shape& shape, std::string_view 
   }
 }
 
+// Returns `edges`. Out of order, they would count the wrong elements.
+Array rising_edges(const Array& edges) {
+  const Array falls = diff(edges) < 0;
+  check(falls, positions(falls.size()), ErrorKind::kValue,
+        "histogram needs edges that rise, but they fall after edge {}");
+  return edges;
+}
+
 const IndexOptions kDropOutside{.mode = OutOfBounds::kDrop, .wrap_negative_indices = false};
 
 }  // namespace
@@ -175,14 +183,15 @@ Array bincount(const ArrayLike& x, const ArrayLike& weights, int64_t minlength, 
   if (config::index_mode() == config::IndexMode::kJax) values = maximum(values, 0);
   if (!length) length = std::max(minlength, x.size() == 0 ? 0 : max(values).item<int64_t>() + 1);
   require_sizes({*length}, "bincount");
-  const Array amounts = weights.is_null() ? ones({}, default_int()) : Array(weights);
+  Array amounts = weights.is_null() ? ones({}, default_int()) : Array(weights);
+  if (amounts.dtype() == bool_) amounts = astype(amounts, default_int());
   return at(zeros({*length}, amounts.dtype()), values).add(amounts, kDropOutside);
 }
 
 Array histogram_bin_edges(const ArrayLike& x, const Bins& bins) {
   require_real(x, "histogram");
   const DType dtype = inexact_dtype(x.dtype());
-  if (bins.bins.ndim() == 1 && bins.bins.size() != 0) return astype(bins.bins, dtype);
+  if (bins.bins.ndim() == 1 && bins.bins.size() != 0) return rising_edges(astype(bins.bins, dtype));
   if (bins.bins.ndim() != 0 || !is_integer(bins.bins.dtype()) || bins.bins.item<int64_t>() < 1) {
     throw ValueError(fmt::format("histogram needs a positive number of bins or a vector of edges, but got {}",
                                  bins.bins.number() ? to_string(*bins.bins.number()) : to_string(bins.bins.type())));
@@ -192,6 +201,9 @@ Array histogram_bin_edges(const ArrayLike& x, const Bins& bins) {
   }
   const Array ends = !bins.range.is_null() ? Array(bins.range) : x.size() == 0 ? arange(2) : stack({min(x), max(x)});
   const Array low = astype(ends[0], dtype), high = astype(ends[1], dtype), margin = where(low == high, 0.5, 0);
+  if (!bins.range.is_null()) {
+    check(low > high, zeros({}, int32), ErrorKind::kValue, "histogram needs a range whose lower end comes first");
+  }
   return linspace(low - margin, high + margin, bins.bins.item<int64_t>() + 1);
 }
 

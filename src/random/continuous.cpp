@@ -15,7 +15,7 @@ using Parameters = Span<Array>;
 Array next_up(const Array& x) {
   const Array bits = lax::bitcast_convert_type(x, signed_dtype(itemsize(x.dtype())));
   const Array next = lax::bitcast_convert_type(lax::select(x < 0, bits - 1, bits + 1), x.dtype());
-  return lax::select(x == 0, format_of(x.dtype()).tiny, next);
+  return lax::select(x == 0, FloatFormat(x.dtype()).tiny(), next);
 }
 
 // The length of a vector of three normal numbers.
@@ -59,7 +59,7 @@ Array normal_between(const Draw& draw, const Array& lower, const Array& upper) {
   const double limit = tail_start(draw.dtype);
   const Array is_below = upper < -limit, is_tail = is_below | (lower > limit);
   const Array start = cast(lax::select(is_tail, lax::select(is_below, -upper, lower), limit), wide);
-  const Array u = draw.unit(), share = lax::select(is_below, (1 - format_of(draw.dtype).epsilon) - u, u);
+  const Array u = draw.unit(), share = lax::select(is_below, (1 - FloatFormat(draw.dtype).epsilon()) - u, u);
   const Array size = start + tail_excess(start, cast(lax::select(is_tail, upper - lower, 1), wide), cast(share, wide));
   return lax::select(is_tail, cast(lax::select(is_below, -size, size), {draw.dtype}),
                      central_normal(draw, lax::select(is_tail, -1, lower), lax::select(is_tail, 1, upper)));
@@ -88,21 +88,21 @@ Array exponential(const ArrayLike& key, const Shape& shape, OptionalDType dtype)
 
 Array laplace(const ArrayLike& key, const Shape& shape, OptionalDType dtype) {
   return sample_floats("laplace", key, shape, dtype, {}, [](const Draw& draw, Parameters) {
-    const Array u = draw.between(format_of(draw.dtype).epsilon / 2 - 1, 1);
+    const Array u = draw.between(FloatFormat(draw.dtype).epsilon() / 2 - 1, 1);
     return lax::sign(u) * lax::log1p(-lax::abs(u));
   });
 }
 
 Array logistic(const ArrayLike& key, const Shape& shape, OptionalDType dtype) {
   return sample_floats("logistic", key, shape, dtype, {}, [](const Draw& draw, Parameters) {
-    const Array u = draw.unit() + format_of(draw.dtype).tiny;
+    const Array u = draw.unit() + FloatFormat(draw.dtype).tiny();
     return lax::log(u) - lax::log1p(-u);
   });
 }
 
 Array cauchy(const ArrayLike& key, const Shape& shape, OptionalDType dtype) {
   return sample_floats("cauchy", key, shape, dtype, {}, [](const Draw& draw, Parameters) {
-    return lax::tan(std::numbers::pi * (draw.between(format_of(draw.dtype).epsilon, 1) - 0.5));
+    return lax::tan(std::numbers::pi * (draw.between(FloatFormat(draw.dtype).epsilon(), 1) - 0.5));
   });
 }
 

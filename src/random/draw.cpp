@@ -73,13 +73,6 @@ WordPair hash_positions(const WordPair& key, const Shape& shape) {
   return threefry2x32(key, {cast(positions >> 32, {uint32}), cast(positions, {uint32})});
 }
 
-FloatFormat format_of(DType dtype) {
-  if (dtype == bfloat16) return {7, 0x1p-7, 0x1p-126};
-  if (dtype == float16) return {10, 0x1p-10, 0x1p-14};
-  if (dtype == float32) return {23, 0x1p-23, 0x1p-126};
-  return {52, 0x1p-52, 0x1p-1022};
-}
-
 Draw Draw::child(const ArrayLike& index) const {
   return {threefry2x32(key, {word(0), cast(index, {uint32})}), shape, dtype};
 }
@@ -93,7 +86,7 @@ Array Draw::unit() const {
   // Random fraction bits under the exponent of 1 give a float in [1, 2). A byte has enough of them for bfloat16.
   const DType container = unsigned_dtype(itemsize(dtype));
   const DType source = dtype == bfloat16 ? uint8 : container;
-  const int spare_bits = static_cast<int>(8 * itemsize(source)) - format_of(dtype).fraction_bits;
+  const int spare_bits = static_cast<int>(8 * itemsize(source)) - FloatFormat(dtype).fraction_bits;
   const Array fraction = cast(with(source).bits() >> spare_bits, {container});
   uint64_t one = 0;
   Scalar(1).store(dtype, &one);
@@ -107,7 +100,7 @@ Array Draw::positive_unit() const {
 
 std::pair<Array, Array> Draw::unit_in_two_parts() const {
   const auto [coarse, fine] = halves(with(joined({2}, shape)).unit());
-  return {coarse, fine * format_of(dtype).epsilon};
+  return {coarse, fine * FloatFormat(dtype).epsilon()};
 }
 
 Array Draw::between(const ArrayLike& low, const ArrayLike& high) const {
@@ -121,14 +114,14 @@ Array Draw::normal() const {
     return lax::complex(part.child(0).normal() / std::numbers::sqrt2, part.child(1).normal() / std::numbers::sqrt2);
   }
   // Starts one step above -1, where erf_inv is infinite.
-  const double lowest = format_of(dtype).epsilon / 2 - 1;
+  const double lowest = FloatFormat(dtype).epsilon() / 2 - 1;
   return std::numbers::sqrt2 * lax::erf_inv(unit() * 2 + lowest);
 }
 
 Array Draw::exponential() const { return -lax::log1p(-unit()); }
 
 Array Draw::gumbel(Mode mode) const {
-  const double tiny = format_of(dtype).tiny;
+  const double tiny = FloatFormat(dtype).tiny();
   if (mode == Mode::kLow) return -lax::log(-lax::log(unit() + tiny));
   if (mode == Mode::kHighest && dtype == float32) return gumbel_from_64_bits(*this);
   const auto [coarse, fine] = unit_in_two_parts();

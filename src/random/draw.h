@@ -4,6 +4,7 @@
 #include <functional>
 #include <string_view>
 
+#include "base/float_format.h"
 #include "lisse/random.h"
 #include "primitives/random_bits.h"
 
@@ -16,13 +17,6 @@ void require_one_key(std::string_view function, const Array& key);
 WordPair words_of(const Array& keys);
 // The hash, under `key`, of each row-major position in `shape`.
 WordPair hash_positions(const WordPair& key, const Shape& shape);
-
-struct FloatFormat {
-  int fraction_bits;
-  double epsilon;  // the gap above 1
-  double tiny;     // the least normal number
-};
-FloatFormat format_of(DType dtype);
 
 // One array of random numbers, yet to be given a distribution. Its methods all use the same bits: for independent
 // numbers, take children.

@@ -22,7 +22,7 @@ Array log_gamma_number(const Draw& draw, const Array& shape) {
   const Array log_cube = first_accepted(draw.child(0), [&](const Draw& round) -> Attempt {
     const Array x = round.child(0).normal(), w = c * x, logarithm = 3 * lax::log1p(w);
     // 1 - (1 + w)^3 + logarithm, with the terms that cancel x^2 / 2 taken out. It is NaN for w < -1, which rejects.
-    const Array series = lax::square(lax::square(w)) * scipy::polynomial(w, {-0.75, 0.6, -0.5, 3.0 / 7, -0.375});
+    const Array series = lax::square(lax::square(w)) * polynomial(w, {-0.75, 0.6, -0.5, 3.0 / 7, -0.375});
     const Array remainder = lax::select(lax::abs(w) < 0.02, series, logarithm - w * (3 - w * (1.5 - w)));
     return {logarithm, -round.child(1).exponential() < d * remainder};
   });

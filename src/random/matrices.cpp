@@ -28,6 +28,8 @@ Array multivariate_normal(const ArrayLike& key, const ArrayLike& mean, const Arr
                     "[..., n, n], but got {} and {}",
                     mean.type(), cov.type()));
   }
+  require_real(mean, "random.multivariate_normal");
+  require_real(cov, "random.multivariate_normal");
   const DType result = float_dtype("multivariate_normal", dtype);
   const Shape stack = sample_shape("multivariate_normal", shape, {stack_shape(mean, 1), stack_shape(cov)});
   return sample(

@@ -12,10 +12,4 @@ Array fused_wide(std::string_view function, Span<ArrayLike> operands, const Form
   return fused_inexact(function, operands, formula, float64);
 }
 
-Array polynomial(const Array& x, Span<double> coefficients) {
-  Array total = Array::scalar(coefficients.back(), x.type().element());
-  for (size_t i = coefficients.size() - 1; i-- > 0;) total = total * x + coefficients[i];
-  return total;
-}
-
 }  // namespace lisse::scipy

@@ -10,6 +10,7 @@
 #include "lisse/operators.h"
 #include "lisse/scipy/special.h"
 #include "numpy/formula.h"
+#include "numpy/series.h"
 
 namespace lisse::scipy {
 
@@ -29,8 +30,6 @@ Array fused_real(std::string_view function, Span<ArrayLike> operands, const Form
 // The same in float64, for a formula whose terms cancel.
 Array fused_wide(std::string_view function, Span<ArrayLike> operands, const Formula& formula);
 
-// coefficients[0] + coefficients[1] * x + ...
-Array polynomial(const Array& x, Span<double> coefficients);
 inline Array is_nan(const Array& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
 // Derivative number `order` of log |gamma(x)|, for a float x.

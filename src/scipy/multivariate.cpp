@@ -68,7 +68,7 @@ Array multinomial_density(const ArrayLike& x, const ArrayLike& n, const ArrayLik
   return fused_wide("multinomial", {x, n, p}, [&](const Arrays& in) {
     const auto total = [](const Array& terms) { return lax::reduce_sum(terms, {terms.ndim() - 1}); };
     const Array counts = lax::max(in[0], 0);
-    const Array outside = (total(in[0]) != in[1]) | (total(counts) != in[1]);
+    const Array outside = (total(in[0]) != in[1]) | (total(lax::floor(counts)) != in[1]);
     const Array value = log_gamma(in[1] + 1) + total(xlogy(counts, in[2]) - log_gamma(counts + 1));
     const Array result = lax::select(outside, -kInfinity, value);
     return logarithm ? result : lax::exp(result);

@@ -32,30 +32,8 @@ Array far_quantile(const Array& tail) {
   return x;
 }
 
-// The Bessel function I of order 0 or 1: its power series near 0, and its asymptotic series beyond.
-Array bessel(std::string_view function, const ArrayLike& argument, int order, bool scaled) {
-  return fused_real(function, {argument}, [&](const Arrays& in) {
-    const bool is_wide = in[0].dtype() == float64;
-    const double limit = is_wide ? 19 : 9;
-    std::vector<double> power_series{order == 0 ? 1 : 0.5}, asymptotic{1 / std::sqrt(2 * pi)};
-    for (int k = 1; k < (is_wide ? 38 : 18); ++k) {
-      power_series.push_back(power_series.back() * limit * limit / (4 * k * (k + order)));
-    }
-    for (int k = 1; k < (is_wide ? 30 : 12); ++k) {
-      asymptotic.push_back(asymptotic.back() * ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k));
-    }
-    const Array small = lax::abs(in[0]) < limit;
-    const Array x = lax::select(small, in[0], 0), y = lax::select(small, limit, lax::abs(in[0]));
-    Array near = polynomial(lax::square(x / limit), power_series), far = polynomial(1 / y, asymptotic) * lax::rsqrt(y);
-    if (order == 1) {
-      near *= x;
-      far *= lax::sign(in[0]);
-    }
-    if (scaled) return lax::select(small, near * lax::exp(-x * lax::sign(x)), far);
-    // In two halves, since exp(y) overflows before the result does.
-    const Array half = lax::exp(0.5 * y);
-    return lax::select(small, near, lax::select(y == kInfinity, order == 0 ? y : in[0], far * half * half));
-  });
+Array bessel(std::string_view function, const ArrayLike& x, int order, bool scaled) {
+  return fused_real(function, {x}, [&](const Arrays& in) { return bessel_i(in[0], order, scaled); });
 }
 
 // x * logarithm(y), where `logarithm` is 0 at `neutral` and infinite one below it.

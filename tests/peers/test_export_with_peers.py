@@ -131,6 +131,19 @@ def test_every_operation(run, program):
     assert_agrees(run, program, [export_programs.SPEC], [export_programs.sample(5)], tolerance=1e-4)
 
 
+def test_onnx_factorises_at_any_scale(tmp_path):
+    matrices = np.float32([[2, 1], [1, 3]]) * np.float32([1e20, 1e-25])[:, None, None]
+    exported = export.export(lambda a: (lnp.linalg.svdvals(a), lnp.linalg.qr(a)[1]))(matrices)
+    values, r = in_onnx_runtime(exported, [matrices], tmp_path)
+    np.testing.assert_allclose(values, np.linalg.svd(matrices, compute_uv=False), rtol=1e-5)
+    np.testing.assert_allclose(r, np.linalg.qr(matrices)[1], rtol=1e-5)
+
+
+def test_onnx_takes_the_maximum_of_a_slice_that_turns_out_empty(tmp_path):
+    exported = export.export(lambda x: x[1:].max(initial=0))(spec("n"))
+    assert in_onnx_runtime(exported, [np.float32([5])], tmp_path) == [0]
+
+
 def test_onnx_keeps_the_names_of_sizes(tmp_path):
     exported = export.export(lambda x, y: {"joined": lnp.concatenate([x, y[::2]])})(spec("batch, 3"), spec("2*n+1, 3"))
     arrays = [np.ones((2, 3), np.float32), np.arange(15, dtype=np.float32).reshape(5, 3)]

@@ -248,3 +248,36 @@ def test_64_bit_integers_are_compared_by_value(compare):
     assert_same(compare(x, -1), [compare(n, -1) for n in unsigned])
     assert_same(compare(y, 2**63), [compare(n, 2**63) for n in signed])
     assert_same(compare(lnp.array([-1, 1], "int8"), 2**63), [compare(n, 2**63) for n in (-1, 1)])
+
+
+def test_integers_are_searched_by_value():
+    table, signed = np.array([1, 3, 2**31 + 5], np.uint32), np.array([3, -1, 4], np.int32)
+    assert_same(lnp.searchsorted(table, signed), np.searchsorted(table, signed))
+    assert_same(lnp.isin(signed, table), np.isin(signed, table))
+    assert_same(lnp.digitize(signed, table), np.digitize(signed, table))
+    for search in lnp.searchsorted, lisse.jit(lnp.searchsorted):
+        assert [search(np.uint8([1, 50]), value) for value in (-1, 2, 300)] == [0, 1, 2]
+
+
+def test_a_sample_has_no_share_in_its_own_central_difference():
+    samples = np.float32([1, 2, np.nan, 4, 5, np.inf, 7, 8])
+    assert_same(lnp.gradient(samples, 0.5), np.gradient(samples, 0.5))
+
+
+def test_bincount_counts_boolean_weights():
+    assert_same(lnp.bincount(np.int32([0, 0, 0, 1]), np.array([True, True, False, True])), [2, 1])
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: lnp.histogram(x, range=(3, 1)), ValueError, "lower end comes first"),
+        (lambda x: lisse.jit(lnp.histogram)(x, np.float32([0, 2, 1])), ValueError, "fall after edge 1"),
+        (lambda x: lnp.repeat(x, lnp.full(4, 2**62, "int64")), OverflowError, "doesn't fit in 64 bits"),
+        (lambda x: lnp.choose(x, [x]), TypeError, "choose needs integers"),
+        (lambda x: lisse.lax.cumlogsumexp(x.astype("int32")), TypeError, "cumlogsumexp needs floats"),
+    ],
+)
+def test_mistakes_are_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call(lnp.arange(4.0))

@@ -230,6 +230,7 @@ def test_empty_samples():
         (lambda key: random.choice(key, 3, p=np.ones(4)), ShapeError, r"3 items, but p is f32\[4\]"),
         (lambda key: random.categorical(key, np.ones((2, 5)), shape=(3,)), ShapeError, r"\[2\] to the shape \[3\]"),
         (lambda key: random.gumbel(key, mode="fast"), ValueError, "'fast'"),
+        (lambda key: random.multivariate_normal(key, np.array([1j]), np.eye(1)), DTypeError, "needs real numbers"),
     ],
 )
 def test_bad_arguments(call, error, message):

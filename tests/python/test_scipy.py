@@ -141,6 +141,7 @@ def test_distributions_of_vectors():
         assert_close(stats.dirichlet.logpdf(x, alpha), scipy.stats.dirichlet.logpdf(x, alpha), "float32")
     assert stats.dirichlet.pdf(2 * shares[:, 0], alpha) == 0
     counts = np.array([[1, 0, 4], [2, 2, 2], [-1, 3, 3]])
+    assert stats.multinomial.pmf(np.float32([1.5, 1.5, 2]), 5, shares[:, 0]) == 0
     assert_close(
         stats.multinomial.pmf(counts, 5, shares[:, 0]), scipy.stats.multinomial.pmf(counts, 5, shares[:, 0]), "float32"
     )

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/float_format.h"
 #include "export/portable.h"
 #include "numpy/common.h"
 #include "primitives/elementwise.h"
@@ -122,42 +123,31 @@ std::optional<Array> float_function(ScalarOp op, Inputs in) {
 
 // ---- Bits
 
-struct FloatLayout {
-  explicit FloatLayout(DType dtype)
-      : width(width_of(dtype)),
-        mantissa(dtype == float64   ? 52
-                 : dtype == float32 ? 23
-                 : dtype == float16 ? 10
-                                    : 7),
-        top((int64_t{1} << (width - 1 - mantissa)) - 1),
-        bias(top / 2),
-        unit(int64_t{1} << mantissa) {}
-
-  int64_t width, mantissa, top, bias, unit;  // `top` is the exponent's bits for an infinity
-};
-
 Array two_to(const Array& exponent) { return lax::pow(Array::scalar(2, {float64}), cast(exponent, {float64})); }
 
 Array bits_of_float(const Array& x) {
-  const FloatLayout layout(x.dtype());
+  const FloatFormat format(x.dtype());
+  const int64_t unit = int64_t{1} << format.fraction_bits;
   const Array wide = cast(x, {float64}), size = lax::abs(wide);
-  const Array guess = lax::clamp(1 - layout.bias, lax::floor(lax::log(size) * std::numbers::log2e), layout.bias);
+  const Array guess = lax::clamp(1 - format.bias, lax::floor(lax::log(size) * std::numbers::log2e), format.bias);
   const Array exponent =
-      lax::max(guess + select(size < two_to(guess), -1, cast(size >= two_to(guess + 1), {float64})), 1 - layout.bias);
-  const Array finite = (cast(exponent, {int64}) + (layout.bias - 1)) * layout.unit +
-                       cast(size / two_to(exponent) * layout.unit, {int64});
-  const Array special = layout.top * layout.unit + cast(wide != wide, {int64}) * (layout.unit / 2);
-  return select(size < kInfinity, finite, special) | (cast(has_sign_bit(wide), {int64}) << (layout.width - 1));
+      lax::max(guess + select(size < two_to(guess), -1, cast(size >= two_to(guess + 1), {float64})), 1 - format.bias);
+  const Array finite =
+      (cast(exponent, {int64}) + (format.bias - 1)) * unit + cast(size / two_to(exponent) * unit, {int64});
+  const Array special = format.top_exponent() * unit + cast(wide != wide, {int64}) * (unit / 2);
+  return select(size < kInfinity, finite, special) | (cast(has_sign_bit(wide), {int64}) << (width_of(x.dtype()) - 1));
 }
 
 Array float_of_bits(const Array& bits, DType dtype) {
-  const FloatLayout layout(dtype);
+  const FloatFormat format(dtype);
+  const int64_t unit = int64_t{1} << format.fraction_bits;
   const Array wide = cast(cast(bits, {signed_dtype(itemsize(dtype))}), {int64});
-  const Array exponent = lax::shift_right_logical(wide, layout.mantissa) & layout.top,
-              fraction = wide & (layout.unit - 1);
-  const Array significand = cast(fraction, {float64}) / layout.unit + cast(exponent > 0, {float64});
+  const Array exponent = lax::shift_right_logical(wide, format.fraction_bits) & format.top_exponent(),
+              fraction = wide & (unit - 1);
+  const Array significand = cast(fraction, {float64}) / unit + cast(exponent > 0, {float64});
   const Array special = select(fraction == 0, Array::scalar(kInfinity, {float64}), kNan);
-  const Array size = select(exponent == layout.top, special, significand * two_to(lax::max(exponent, 1) - layout.bias));
+  const Array size =
+      select(exponent == format.top_exponent(), special, significand * two_to(lax::max(exponent, 1) - format.bias));
   return cast(negated_where(wide < 0, size), {dtype});
 }
 
@@ -260,7 +250,7 @@ std::optional<Array> plain_reduction(Translator& graph, const Reduce& reduce, co
     return by_running(reduce, x);
   if (!is_floating(x.dtype()) || op == kAdd || op == kMul) return std::nullopt;
   // ONNX doesn't say that a NaN wins.
-  return select(lax::reduce_max(cast(x != x, {int32}), reduce.axes()) != 0, kNan, graph.record(reduce, {x})[0]);
+  return select(lax::reduce_max(cast(x != x, {int32}), reduce.axes()) > 0, kNan, graph.record(reduce, {x})[0]);
 }
 
 // Truth values are ordered, chosen and combined as integers.
