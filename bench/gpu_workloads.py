@@ -19,7 +19,7 @@ def catalogue(is_tiny: bool = False) -> dict[str, Workload]:
         return tiny if is_tiny else full
 
     rows, columns, side, length = size(32768, 8), size(4096, 64), size(8192, 64), size(1024, 32)
-    elements = rows * columns
+    elements, image = rows * columns, size(224, 32)
     gpt, bert = (
         replace(model, depth=1, width=64, vocabulary=128, positions=256) if is_tiny else model
         for model in (replace(GPT2, vocabulary=50304), BERT)
@@ -52,7 +52,7 @@ def catalogue(is_tiny: bool = False) -> dict[str, Workload]:
         "cnn_train": {"inputs": with_batch(workloads.cnn, size(2048, 2))},
         "gpt_train": {"inputs": lambda r: gpt.inputs(r, size(8, 2), length + 1)},
         "bert_infer": {"inputs": lambda r: bert.inputs(r, size(32, 2), length // 2)},
-        "resnet_infer": {"inputs": with_batch(workloads.resnet, size(256, 1))},
+        "resnet_infer": {"inputs": lambda r: workloads.resnet(r) | {"x": noise(r, size(256, 1), image, image, 3)}},
         "gpt2_decode": {"inputs": lambda r: workloads.decode(r, gpt)},
         "lstm_train": {"inputs": with_batch(workloads.lstm, size(1024, 2), axis=1)},
         "per_example_grads": {"inputs": lambda r: workloads.mlp(r, size(512, 2))},
