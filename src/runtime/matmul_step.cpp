@@ -17,9 +17,9 @@ constexpr int64_t kLeastKeptBytes = 16 << 10, kMostRowsToKeep = 1024;
 constexpr int64_t kLeastSharers = 3, kMostSharedBytes = 16 << 20;
 // A producer of the rhs computes this many of its lines at a time, which stay in L1 or near it.
 constexpr int64_t kProducedLines = 32;
-// Prefetches beyond this many at once would only wait for each other.
-constexpr int64_t kMostPrefetchedLines = 32;
-constexpr int64_t kLine = 64, kLeastPrefetchedLines = 4, kLeastPrefetchedBlock = 16 << 10;
+// More prefetches than this at once would hold up the tile that follows them.
+constexpr int64_t kMostLinesAtOnce = 16;
+constexpr int64_t kLine = 64, kLeastPrefetchedBlock = 16 << 10;
 // An epilogue's arrays are prefetched if they are too large to be in L2, and the tiles long enough to hide it.
 constexpr int64_t kLeastPrefetchedArray = 1 << 19, kDepthPerPrefetchedArray = 24;
 
@@ -147,20 +147,26 @@ class MatmulStep final : public Step {
     }
   }
 
-  // What to fetch of a block of the rhs, in the course of so many tiles.
-  Prefetch rhs_prefetch(const Run& run, const Block& block, int64_t tiles) const {
+  // Has so many tiles fetch a block of the rhs, either as they go or between one and the next.
+  void fetch_rhs(const Run& run, const Block& block, int64_t tiles, TileArguments& tile, Prefetch& between) const {
     const int64_t bytes = block.width * block.depth * bytes_;
-    if (bytes < kLeastPrefetchedBlock || tiles == 0) return {};
+    if (bytes < kLeastPrefetchedBlock || tiles == 0 || !plan_.schedule.prefetches) return;
     if (run.packed != nullptr) {
-      const int64_t lines = std::clamp(ceil_divide(bytes / kLine, tiles), kLeastPrefetchedLines, kMostPrefetchedLines);
-      return {run.packed + packed_offset(block), bytes / kLine / lines, lines * kLine, lines, kLine};
+      if (const int64_t lines = ceil_divide(bytes / kLine, tiles); lines <= kMostLinesAtOnce) {
+        between = {run.packed + packed_offset(block), bytes / kLine / lines, lines * kLine, lines, kLine};
+        return;
+      }
+      tile.upcoming = run.packed + packed_offset(block);
+      tile.upcoming_pace =
+          std::min(ceil_divide(bytes, tiles * tile.depth), fastest_pace(blocking_.tile_columns * bytes_));
+      return;
     }
     const MatrixView& view = shape_.rhs;
     const bool along_width = view.free.stride() == 1;
-    if (plan_.rhs_producer || (!along_width && view.depth.stride() != 1)) return {};
-    return {start_of(view, run.data[plan_.rhs_array], block), along_width ? block.depth : block.width,
-            (along_width ? view.depth : view.free).stride() * bytes_,
-            ceil_divide((along_width ? block.width : block.depth) * bytes_, kLine), kLine};
+    if (plan_.rhs_producer || (!along_width && view.depth.stride() != 1)) return;
+    between = {start_of(view, run.data[plan_.rhs_array], block), along_width ? block.depth : block.width,
+               (along_width ? view.depth : view.free).stride() * bytes_,
+               ceil_divide((along_width ? block.width : block.depth) * bytes_, kLine), kLine};
   }
 
   // ---- Generated kernels on blocks
@@ -207,8 +213,8 @@ class MatmulStep final : public Step {
       // A thread mostly takes the tasks in order.
       Prefetches prefetches{Prefetch{}};
       if (deeper.depth > 0 || number + 1 < tasks.count) {
-        prefetches[0] = rhs_prefetch(run, deeper.depth > 0 ? deeper : first_rhs_block(tasks, number + 1),
-                                     tile.tiles * ceil_divide(rows, blocking_.tile_rows));
+        fetch_rhs(run, deeper.depth > 0 ? deeper : first_rhs_block(tasks, number + 1),
+                  tile.tiles * ceil_divide(rows, blocking_.tile_rows), tile, prefetches[0]);
       }
       if (deeper.depth <= 0) {
         add_epilogue_prefetches(run.data, (rhs.matrix * shape_.rows + first_row) * shape_.columns + rhs.free, tile,
@@ -283,6 +289,7 @@ class MatmulStep final : public Step {
       tile.row_offsets = offsets(scratch) + row;
       tile.out = out + row * tile.out_row_stride * bytes_;
       function_at<TileFunction>(plan_.tile)(&tile);
+      tile.upcoming += tile.tiles * tile.depth * tile.upcoming_pace;
       Prefetch& next_rhs = prefetches[0];
       next_rhs.address += std::min(next_rhs.tiles, tile.tiles) * next_rhs.tile_stride;
       next_rhs.tiles -= std::min(next_rhs.tiles, tile.tiles);
@@ -300,7 +307,7 @@ class MatmulStep final : public Step {
     tile.tiles = 1;
     tile.out = whole;
     tile.out_row_stride = width;
-    tile.prefetch_count = 0;
+    tile.prefetch_count = tile.upcoming_pace = 0;
     for (int64_t row = 0; tile.accumulate != 0 && row < tile.rows; ++row) {
       std::memcpy(whole + row * width * bytes_, out + row * stride * bytes_, columns * bytes_);
     }

@@ -60,7 +60,8 @@ MatmulTasks::MatmulTasks(const MatmulPlan& plan, bool rhs_is_packed) {
       continue;
     }
     if (row_parts >= row_tiles && column_parts >= column_tiles) break;
-    const bool splits_columns = column_parts < column_tiles && (columns * 2 >= rows || row_parts >= row_tiles);
+    const bool is_wide = shape.packs_lhs() ? columns >= 2 * rows : 2 * columns >= rows;
+    const bool splits_columns = column_parts < column_tiles && (is_wide || row_parts >= row_tiles);
     ++(splits_columns ? column_parts : row_parts);
   }
   if (parallel && rhs_is_packed && is_best_shared_by_rows(shape, threads)) {

@@ -27,8 +27,13 @@ struct TileArguments {
   const int64_t *row_offsets = nullptr, *depth_offsets = nullptr;
   const Prefetch* prefetches = nullptr;
   int64_t prefetch_count = 0;
+  // Contiguous memory is better fetched at an even pace: so many bytes for each step of depth.
+  const std::byte* upcoming = nullptr;
+  int64_t upcoming_pace = 0;
 };
 using TileFunction = void(const TileArguments*);
+// The greatest upcoming_pace of a tile whose panels have rows of this size.
+constexpr int64_t fastest_pace(int64_t row_bytes) { return row_bytes > 128 ? 32 : 16; }
 
 // The arguments of a generated packing routine, which copies a `depth` by `width` block into panels of a fixed
 // width, each contiguous. The last panel is filled with zeros.

@@ -14,11 +14,10 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
-std::string tile_assembly(const Target& target) {
+std::string tile_assembly(const Target& target, PackSource lhs = PackSource::kAlongDepth) {
   const MatmulBlocking blocking = blocking_for(target, float32, {1, 512, 512, 512, {}, {}, 4});
   Emitter emitter(target, "tile", 1);
-  emit_tile(emitter, float32, static_cast<int>(blocking.tile_rows), static_cast<int>(blocking.tile_columns),
-            PackSource::kAlongDepth);
+  emit_tile(emitter, float32, static_cast<int>(blocking.tile_rows), static_cast<int>(blocking.tile_columns), lhs);
   emitter.finish();
   return assembly_text(emitter);
 }
@@ -38,6 +37,18 @@ TEST(Targets, Avx512UsesItsWidthItsRegistersAndItsMasks) {
   EXPECT_THAT(loops, ContainsRegex("vfmadd[0-9]+ps[^\n]*%zmm"));
   EXPECT_THAT(loops, ContainsRegex("vmovups[^\n]*[{]%k[1-7][}]"));
   EXPECT_THAT(loops, Not(HasSubstr("call")));
+}
+
+// Small changes to a tile's loop can make LLVM spill vectors, which takes a product three times as long.
+TEST(Targets, TilesKeepTheirVectorsInRegisters) {
+  using enum PackSource;
+  for (const char* name : {"avx2", "avx512"}) {
+    for (const PackSource lhs : {kAlongDepth, kAlongWidth, kStrided, kTabled}) {
+      const bool spills =
+          testing::Matches(ContainsRegex("%[yz]mm[0-9]+, -?[0-9]*[(]%rsp"))(tile_assembly(named_target(name), lhs));
+      EXPECT_FALSE(spills) << name << " with source " << static_cast<int>(lhs);
+    }
+  }
 }
 
 TEST(Targets, NeonUsesItsRegistersAndFusesMultiplies) {

@@ -55,11 +55,13 @@ Value running_lanes(ScalarOp op, const Value& start, Value x) {
 
 class LoopEmitter {
  public:
-  LoopEmitter(Emitter& emitter, const Kernel& kernel)
+  LoopEmitter(Emitter& emitter, const Kernel& kernel, Coverage coverage)
       : emitter_(emitter),
         kernel_(kernel),
         schedule_(kernel),
+        coverage_(coverage),
         values_(kernel.exprs.size()),
+        run_sums_(kernel.exprs.size()),
         sums_(kernel.exprs.size()),
         numbers_(kernel.exprs.size()),
         indices_(kernel.extents.size()) {}
@@ -178,16 +180,23 @@ class LoopEmitter {
 
   // ---- Loops
 
-  // The indices of a row are found by division once, and then counted up like an odometer.
+  // The indices of a run are found by division once, and then counted up like an odometer.
   void emit_rows() {
-    Values digits(kernel_.row_axes > 1 ? kernel_.row_axes : 0);
-    Value rest = row_begin_;
+    const int last = kernel_.row_axes - 1;
+    if (last < 1) return emit_run(emitter_.constant(0), row_begin_, row_end_);
+    const Value length = extents_[last], first_run = row_begin_ / length;
+    Values digits(last);
+    Value rest = first_run;
     for (size_t axis = digits.size(); axis-- > 0; rest = rest / extents_[axis]) digits[axis] = rest % extents_[axis];
-    emitter_.loop(row_begin_, row_end_, 1, digits, [&](const Value& row, Values at) {
+    emitter_.loop(first_run, (row_end_ + length - 1) / length, 1, digits, [&](const Value& run, Values at) {
       std::copy(at.begin(), at.end(), indices_.begin());
-      if (kernel_.row_axes == 1) indices_[0] = row;
-      if (kernel_.in_bands) advance_bands(row);
-      emit_row();
+      emit_outer(kRunLevel, 0);
+      for (size_t id = 0; id < kernel_.exprs.size(); ++id) {
+        if (kernel_.exprs[id].kind == ExprKind::kAffine && schedule_.level[id] > kRunLevel)
+          run_sums_[id] = add_terms(static_cast<ExprId>(id), numbers_[id].back(), kTaskLevel, kRowLevel);
+      }
+      const Value start = run * length;
+      emit_run(start, greater(row_begin_ - start, 0), lesser(row_end_ - start, length));
       Value carry = emitter_.constant(true, bool_);
       for (size_t axis = at.size(); axis-- > 0;) {
         const Value next = at[axis] + convert(carry, int64);
@@ -195,6 +204,15 @@ class LoopEmitter {
         at[axis] = select(carry, 0, next);
       }
       return at;
+    });
+    run_sums_.assign(run_sums_.size(), Value());
+  }
+
+  void emit_run(const Value& first_row, const Value& begin, const Value& end) {
+    emitter_.loop(begin, end, 1, [&](const Value& position) {
+      if (kernel_.row_axes > 0) indices_[kernel_.row_axes - 1] = position;
+      if (kernel_.in_bands) advance_bands(first_row + position);
+      emit_row();
     });
   }
 
@@ -266,13 +284,16 @@ class LoopEmitter {
     }
   }
 
-  // With several sweeps, the same place in the next row; with one, a little further along.
+  // With several sweeps, the same place in the next row; with one, a little further along. But what lies further along
+  // than a block is another thread's, so there it is two rows down. Buffer 0, the block itself, is in cache.
   void prefetch(const Stream& stream) {
-    constexpr int kLineBytes = 64, kBytesAhead = 2048;
+    constexpr int kBytesAhead = 2048;
     const auto bytes = static_cast<int>(itemsize(stream.dtype));
-    const bool by_rows = schedule_.sweeps.size() > 1;
+    if (coverage_ == Coverage::kBlocks && stream.buffer == 0) return;
+    const int rows_ahead = coverage_ == Coverage::kBlocks ? 2 : schedule_.sweeps.size() > 1 ? 1 : 0;
+    const bool by_rows = rows_ahead > 0;
     const ExprNode& sum = kernel_.exprs[stream.offset];
-    const auto add_terms = [&](Pointer at, bool along_last_axis) {
+    const auto moved = [&](Pointer at, bool along_last_axis) {
       for (size_t i = 0; i < sum.operands.size(); ++i) {
         const int axis = kernel_.exprs[sum.operands[i]].slot;
         if ((axis == axes() - 1) == along_last_axis) at = at + scaled(stream.offset, i, indices_[axis]);
@@ -280,11 +301,11 @@ class LoopEmitter {
       return at;
     };
     const Pointer line = emitter_.ahead_of_loop([&] {
-      Value ahead = emitter_.constant(by_rows ? 1 : kBytesAhead / bytes);
+      Value ahead = emitter_.constant(by_rows ? rows_ahead : kBytesAhead / bytes);
       for (int axis = kernel_.row_axes; by_rows && axis < axes(); ++axis) ahead = ahead * extents_[axis];
-      return add_terms(buffer(stream.buffer, stream.dtype) + ahead + numbers_[stream.offset].back(), false);
+      return moved(buffer(stream.buffer, stream.dtype) + ahead + numbers_[stream.offset].back(), false);
     });
-    const Pointer at = add_terms(line, true);
+    const Pointer at = moved(line, true);
     for (int byte = 0; byte < step_.lanes * bytes; byte += kLineBytes) (at + byte / bytes).prefetch();
   }
 
@@ -415,14 +436,20 @@ class LoopEmitter {
     return kernel_.exprs[sum].numbers[term] == 1 ? x : x * numbers_[sum][term];
   }
 
-  // The part of a sum that is the same in every lane.
-  Value scalar_terms(ExprId id) const {
+  // Adds the terms of a sum whose levels are from `begin` up to `end`.
+  Value add_terms(ExprId id, Value total, int begin, int end) const {
     const ExprNode& node = kernel_.exprs[id];
-    Value total = numbers_[id].back();
     for (size_t i = 0; i < node.operands.size(); ++i) {
-      if (!is_vector(node.operands[i])) total = total + scaled(id, i, values_[node.operands[i]]);
+      const int level = schedule_.level[node.operands[i]];
+      if (level >= begin && level < end) total = total + scaled(id, i, values_[node.operands[i]]);
     }
     return total;
+  }
+
+  // The part of a sum that is the same in every lane.
+  Value scalar_terms(ExprId id) const {
+    return run_sums_[id].is_null() ? add_terms(id, numbers_[id].back(), kTaskLevel, schedule_.vector_level)
+                                   : add_terms(id, run_sums_[id], kRowLevel, schedule_.vector_level);
   }
 
   Value vector_terms(ExprId id) const {
@@ -489,7 +516,9 @@ class LoopEmitter {
   Emitter& emitter_;
   const Kernel& kernel_;
   const Schedule schedule_;
+  const Coverage coverage_;
   Values values_;                // of each expression, where the code now is
+  Values run_sums_;              // of each sum, inside a run: the terms that are the same all through it
   Values sums_;                  // of each sum in the innermost loop: its scalar_terms
   std::vector<Values> numbers_;  // of each expression: its parameters
   Values indices_;               // along each axis; along the last, that of lane 0
@@ -505,6 +534,8 @@ class LoopEmitter {
 
 }  // namespace
 
-void emit_loops(Emitter& emitter, const Kernel& kernel) { LoopEmitter(emitter, kernel).run(); }
+void emit_loops(Emitter& emitter, const Kernel& kernel, Coverage coverage) {
+  LoopEmitter(emitter, kernel, coverage).run();
+}
 
 }  // namespace lisse::cpu

@@ -45,8 +45,7 @@ class TileEmitter {
     const Value row_stride = field_(&TileArguments::out_row_stride);
     const Pointer out = field_(&TileArguments::out, dtype_) + tile * (vectors_ * lanes_);
     for (int row = 0; row < rows; ++row) (out + row_stride * row).prefetch();
-    const Pointer rhs = field_(&TileArguments::rhs, dtype_);
-    const Values sums = multiply(rhs + tile * field_(&TileArguments::depth) * (vectors_ * lanes_), rows);
+    const Values sums = multiply(tile, rows);
     std::vector<Pointer> cells;
     for (int row = 0; row < rows; ++row) {
       for (int vector = 0; vector < vectors_; ++vector) cells.push_back(out + (row_stride * row + vector * lanes_));
@@ -66,8 +65,27 @@ class TileEmitter {
     return (field_(&TileArguments::row_offsets, int64) + row).load();
   }
 
+  // Prefetches the share of the upcoming memory that falls to so many steps from k on. A taller tile has no integer
+  // register to spare for that, and LLVM would spill its sums.
+  std::function<void(const Value& k)> fetcher(const Value& earlier_steps, int steps) const {
+    constexpr int kMostRows = 6;
+    if (most_rows_ > kMostRows) return [](const Value& /*k*/) {};
+    const Value pace = field_(&TileArguments::upcoming_pace), stride = pace * steps;
+    const Pointer upcoming = field_(&TileArguments::upcoming, uint8) + earlier_steps * pace;
+    const int64_t most_bytes = steps * fastest_pace(int64_t{vectors_} * emitter_.target().vector_bytes);
+    return [=, this](const Value& k) {
+      // The branch also keeps the prefetches out of the steps' block, where they would upset LLVM's order of the loads.
+      emitter_.when(stride != 0, [&] {
+        for (int64_t byte = 0; byte < most_bytes; byte += kLineBytes)
+          (upcoming + k * pace + byte).prefetch(Pointer::Cache::kL2);
+      });
+    };
+  }
+
   // Each step loads a row of the rhs once, and multiplies it by one element from each row of the lhs.
-  Values multiply(const Pointer& rhs, int rows) {
+  Values multiply(const Value& tile, int rows) {
+    const Value depth = field_(&TileArguments::depth);
+    const Pointer rhs = field_(&TileArguments::rhs, dtype_) + tile * depth * (vectors_ * lanes_);
     const Value depth_stride = lhs_source_ == PackSource::kStrided
                                    ? field_(&TileArguments::lhs_depth_stride)
                                    : emitter_.constant(lhs_source_ == PackSource::kAlongWidth ? most_rows_ : 1);
@@ -90,16 +108,20 @@ class TileEmitter {
       }
       return sums;
     };
-    const Value depth = field_(&TileArguments::depth);
     Values sums(static_cast<size_t>(rows) * vectors_, emitter_.constant(0, dtype_, lanes_));
-    if (rows < most_rows_) return emitter_.loop(0, depth, 1, sums, step);  // an edge isn't worth more code
+    const auto run = [&](const Term& begin, const Value& end, int steps) {
+      const auto fetch = fetcher(tile * depth, steps);
+      sums = emitter_.loop(begin, end, steps, sums, [&](const Value& k, Values carried) {
+        fetch(k);
+        for (int i = 0; i < steps; ++i) carried = step(k + i, carried);
+        return carried;
+      });
+    };
     constexpr int kUnroll = 4;
     const Value unrolled = depth & -kUnroll;
-    sums = emitter_.loop(0, unrolled, kUnroll, sums, [&](const Value& k, Values carried) {
-      for (int i = 0; i < kUnroll; ++i) carried = step(k + i, carried);
-      return carried;
-    });
-    return emitter_.loop(unrolled, depth, 1, sums, step);
+    if (rows == most_rows_) run(0, unrolled, kUnroll);  // an edge isn't worth more code
+    run(rows == most_rows_ ? unrolled : emitter_.constant(0), depth, 1);
+    return sums;
   }
 
   Emitter& emitter_;

@@ -124,7 +124,7 @@ Schedule::Schedule(const Kernel& kernel) : level(kernel.exprs.size(), kTaskLevel
       level[id] = std::max(level[id], level[operand]);
       wait[id] = std::max(wait[id], wait[operand]);
     }
-    if (node.kind == ExprKind::kAxis) level[id] = std::max(kRowLevel, kFirstInnerLevel + node.slot - kernel.row_axes);
+    if (node.kind == ExprKind::kAxis) level[id] = std::max(kRunLevel, kFirstInnerLevel + node.slot - kernel.row_axes);
     if (node.kind == ExprKind::kLoad && kernel.ordered && node.slot == 0) level[id] = std::max(level[id], kRowLevel);
     if (node.kind == ExprKind::kRunning) level[id] = vector_level;
     if (node.kind == ExprKind::kRowReduce) {

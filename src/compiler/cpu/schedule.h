@@ -9,8 +9,9 @@ namespace lisse::cpu {
 
 // An expression is computed in the outermost loop that it can be: its level.
 inline constexpr int kTaskLevel = 0;
-inline constexpr int kRowLevel = 1;
-inline constexpr int kFirstInnerLevel = 2;  // and one more for each further inner axis
+inline constexpr int kRunLevel = 1;  // a run is the rows that differ only along the last row axis
+inline constexpr int kRowLevel = 2;
+inline constexpr int kFirstInnerLevel = 3;  // and one more for each further inner axis
 
 // An array that the kernel reads or writes from end to end.
 struct Stream {

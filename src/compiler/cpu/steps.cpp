@@ -22,8 +22,9 @@ namespace {
 // Instructions that take about as long as handing work to another thread.
 constexpr double kLeastParallelWork = 12'000;
 
-CodeRequest loop_request(const Kernel& kernel) {
-  return {kernel.key(), kLoopFunctionParameters, [&kernel](Emitter& emitter) { emit_loops(emitter, kernel); }};
+CodeRequest loop_request(const Kernel& kernel, Coverage coverage = Coverage::kStretches) {
+  return {coverage == Coverage::kBlocks ? kernel.key() + " on blocks" : kernel.key(), kLoopFunctionParameters,
+          [&kernel, coverage](Emitter& emitter) { emit_loops(emitter, kernel, coverage); }};
 }
 
 // Packing only moves bits, so one routine serves all the dtypes of a size.
@@ -50,7 +51,7 @@ std::vector<CodeRequest> requests_of(const Launch& launch) {
                                     pack_request(dtype, columns, matmul->shape.rhs)};
   if (matmul->shape.packs_lhs()) requests.push_back(pack_request(dtype, rows, matmul->shape.lhs));
   for (const auto* kernel : {&matmul->lhs_producer, &matmul->rhs_producer, &matmul->epilogue}) {
-    if (*kernel) requests.push_back(loop_request(**kernel));
+    if (*kernel) requests.push_back(loop_request(**kernel, Coverage::kBlocks));
   }
   return requests;
 }
