@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import lisse
-from lisse import _advice, _core, _tracebacks
+from lisse import _core, _tracebacks
 
 _MODULES = (
     "ad_checkpoint checkpoint_policies config custom_derivatives debug distributed dlpack dtypes errors export "
@@ -73,8 +73,12 @@ __all__ = sorted([*_MODULES.split(), *_SOURCES])
 
 
 def __getattr__(name: str) -> Any:
+    if name.startswith("_"):  # `from lisse import _x` asks before it imports
+        raise AttributeError(f"module 'lisse' has no attribute '{name}'")
     if name not in __all__:
-        _advice.raise_missing("lisse", name)
+        from lisse._advice import raise_missing
+
+        raise_missing("lisse", name)
     if name not in _SOURCES:
         return importlib.import_module(f"lisse.{name}")
     source, original = _SOURCES[name]
