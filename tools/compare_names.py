@@ -36,7 +36,7 @@ MODULES = [
 
 def public_names(module: ModuleType) -> set[str]:
     """Without primitives, whose names end in `_p`, or modules of other packages."""
-    values = {name: value for name, value in vars(module).items() if not name.startswith("_")}
+    values = {name: getattr(module, name) for name in dir(module) if not name.startswith("_")}
     foreign = {
         name for name, value in values.items() if isinstance(value, ModuleType) and not value.__name__.startswith("jax")
     }

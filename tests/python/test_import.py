@@ -42,6 +42,12 @@ def test_arrays_and_transforms_need_no_heavy_module():
     assert "lisse._transforms.jit" in loaded and not loaded & heavy
 
 
+def test_activations_need_no_layer():
+    loaded = modules_loaded_by("from lisse import nn; nn.gelu")
+    assert "lisse.nn" in loaded and "lisse.nn._layers" not in loaded
+    run_each_after_import("from lisse.nn import *; assert Linear and relu", "assert 'Linear' in dir(lisse.nn)")
+
+
 def test_type_checkers_are_told_the_same_names():
     block = next(node for node in ast.parse(Path(lisse.__file__).read_text()).body if isinstance(node, ast.If))
     loaded, declared = {name: getattr(lisse, name) for name in lisse.__all__}, {}

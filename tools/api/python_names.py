@@ -73,8 +73,8 @@ def is_tool(name: str, value: Any) -> bool:
 
 def contents(module: ModuleType) -> dict[str, Any]:
     """Without the package's other modules. Those of the extension, such as `stats.norm`, stay."""
-    values = vars(module)
-    names = values.get("__all__") or [name for name in values if name[0] != "_" and not is_tool(name, values[name])]
+    listed, values = getattr(module, "__all__", None), vars(module)
+    names = listed or [name for name in values if name[0] != "_" and not is_tool(name, values[name])]
     found = {name: getattr(module, name) for name in sorted(names)}
     return {name: x for name, x in found.items() if not (isinstance(x, ModuleType) and is_tool(name, x))}
 
