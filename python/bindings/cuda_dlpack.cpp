@@ -1,6 +1,7 @@
 #include "cuda_dlpack.h"
 
 #include "base/format.h"
+#include "host_data.h"
 #include "ir/sharded.h"
 #include "lisse/operators.h"
 #include "runtime/gpu/backends.h"
@@ -37,12 +38,12 @@ std::optional<int> cuda_ordinal_of(const Array& x) {
 nb::object cuda_tensor(const Array& x, int ordinal, nb::dlpack::dtype dtype, bool copies) {
   const Buffer own = shards_of(x)->buffers()[0];
   gpu::await(own);
-  const auto* buffer = new Buffer(copies ? copy_on(cuda_device(ordinal), own.data(), own.size()) : own);
-  const nb::capsule owner(buffer, [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  const Buffer buffer = copies ? copy_on(cuda_device(ordinal), own.data(), own.size()) : own;
+  const nb::capsule owner = capsule_holding(buffer);
   const Ints sizes = static_sizes(x.shape());
   const std::vector<size_t> shape(sizes.begin(), sizes.end());
   const auto export_as = [&]<class... Traits>() -> nb::object {
-    return nb::ndarray<nb::array_api, Traits...>(buffer->data(), shape.size(), shape.data(), owner, nullptr, dtype,
+    return nb::ndarray<nb::array_api, Traits...>(buffer.data(), shape.size(), shape.data(), owner, nullptr, dtype,
                                                  nb::device::cuda::value, ordinal)
         .cast(nb::rv_policy::reference);
   };

@@ -129,10 +129,14 @@ nb::object numpy_view(const ArrayType& type, const void* data, nb::handle owner,
   return view;
 }
 
+nb::capsule capsule_holding(Buffer buffer) {
+  return {new Buffer(std::move(buffer)), [](void* held) noexcept { delete static_cast<Buffer*>(held); }};
+}
+
 PinnedData::PinnedData(const Array& array) {
-  const auto* buffer = new Buffer(buffer_of(array));
-  data = buffer->data();
-  owner = nb::capsule(buffer, [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  Buffer buffer = buffer_of(array);
+  data = buffer.data();
+  owner = capsule_holding(std::move(buffer));
 }
 
 nb::object to_python(DType dtype) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convert.h"
+#include "runtime/buffer.h"
 
 namespace lisse::python {
 
@@ -20,5 +21,8 @@ struct PinnedData {
   const void* data;
   nb::object owner;
 };
+
+// Keeps the memory alive for as long as Python holds it.
+nb::capsule capsule_holding(Buffer buffer);
 
 }  // namespace lisse::python

@@ -9,6 +9,7 @@
 #include "base/lent_arguments.h"
 #include "bind.h"
 #include "dlpack.h"
+#include "host_data.h"
 #include "ir/stored.h"
 #include "nn/attention_gradients.h"
 #include "numpy_arguments.h"
@@ -78,8 +79,7 @@ nb::object hand_over(nb::list arrays, const Ints& order) {
     stride *= std::max<int64_t>(type.shape[i].value(), 1);
   }
   void* data = buffer.data();
-  const nb::capsule owner(new Buffer(std::move(buffer)),
-                          [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  const nb::capsule owner = capsule_holding(std::move(buffer));
   return nb::ndarray<nb::device::cpu>(data, shape.size(), shape.data(), owner, strides.data(),
                                       to_dlpack_dtype(type.dtype))
       .cast(nb::rv_policy::reference);

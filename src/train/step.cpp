@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "ir/array_lists.h"
 #include "ir/sharded.h"
 #include "lisse/control_flow.h"
 #include "lisse/numpy.h"
@@ -63,11 +64,6 @@ Arrays with_trained(Arrays model, const std::vector<bool>& trained, const Arrays
     if (trained[i]) model[i] = parameters.at(next++);
   }
   return model;
-}
-
-Arrays joined(Arrays first, const Arrays& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 // Takes arrays off the front of a list.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/axes.h"
+#include "base/extents.h"
 #include "base/integers.h"
 #include "loops/builder.h"
 #include "primitives/dot.h"
@@ -16,8 +17,6 @@ namespace {
 using Offsets = std::vector<int64_t>;
 
 constexpr int64_t kMostMultiplications = 4 * kMostUnrolledElements;
-
-int64_t product_of(const Ints& sizes) { return element_count({sizes.begin(), sizes.end()}).value(); }
 
 Offsets counting(int64_t count) {
   if (count > kMostUnrolledElements) throw CannotUnroll();

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/axes.h"
+#include "base/extents.h"
 #include "compiler/describe.h"
 #include "compiler/fuse/attention.h"
 #include "compiler/fuse/elements.h"
@@ -17,8 +18,6 @@
 
 namespace lisse {
 namespace {
-
-int64_t product_of(const Ints& sizes) { return element_count({sizes.begin(), sizes.end()}).value(); }
 
 class Lowerer {
  public:
