@@ -4,6 +4,7 @@
 #include "lisse/indexing.h"
 #include "lisse/numpy/creation.h"
 #include "lisse/numpy/elementwise.h"
+#include "lisse/numpy/pieces.h"
 #include "lisse/numpy/positions.h"
 #include "lisse/numpy/products.h"
 #include "lisse/numpy/reductions.h"

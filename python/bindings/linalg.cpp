@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "lisse/random.h"
 #include "lisse/scipy/linalg.h"
+#include "norms.h"
 #include "numpy_arguments.h"
 
 namespace lisse::python {
@@ -23,17 +24,8 @@ namespace {
 
 using Matrix = const ArrayLike&;
 
-linalg::NormOptions norm_named(nb::handle ord, bool keepdims) {
-  if (!nb::isinstance<nb::str>(ord)) return {keepdims, Caster<std::optional<double>>::load(ord)};
-  return {.keepdims = keepdims, .nuclear = choice_among(ord, "a norm's name", {"fro", "nuc"}) == 1};
-}
-
 Array norm_by_name(const ArrayLike& x, nb::handle ord, const AxisSet& axis, bool keepdims) {
-  const linalg::NormOptions options = norm_named(ord, keepdims);
-  if (nb::isinstance<nb::str>(ord) && (axis.listed() ? axis.listed()->size() : x.shape().size()) != 2) {
-    throw ShapeError(fmt::format("the norm {} needs two axes, of {}", repr_of(ord), x.type()));
-  }
-  return linalg::norm(x, axis, options);
+  return linalg::norm(x, axis, norm_over(x, ord, axis, keepdims));
 }
 
 linalg::HermitianOptions hermitian_options(nb::handle uplo, bool symmetrize_input) {

@@ -282,7 +282,37 @@ Array pad_by_name(const ArrayLike& x, nb::handle widths, nb::handle name, const 
   return pad(x, to_pad_widths(widths), {mode, mode == kConstant ? constant_values : end_values, stat_length, odd});
 }
 
+BlockList to_blocks(nb::handle blocks, int depth = 0) {
+  constexpr int kDeepest = 64;
+  if (PyTuple_Check(blocks.ptr())) throw ValueError("block needs lists, but got " + describe(blocks));
+  if (!PyList_Check(blocks.ptr())) return to_array(blocks);
+  if (depth == kDeepest) throw ValueError(fmt::format("block takes lists that are nested at most {} deep", kDeepest));
+  std::vector<BlockList> items;
+  for (const nb::handle item : blocks) items.push_back(to_blocks(item, depth + 1));
+  return BlockList(std::move(items));
+}
+
+Array piecewise_of(nb::handle x, nb::handle condlist, nb::handle funclist, const nb::tuple& args,
+                   const nb::dict& keywords) {
+  const Array input = to_array(x), conditions = to_array(condlist, bool_);
+  std::vector<PiecewisePart> parts;
+  for (const nb::handle part : to_tuple(funclist)) {
+    if (PyCallable_Check(part.ptr()) == 0) {
+      parts.emplace_back(to_array_like(part));
+    } else {
+      parts.emplace_back([&, f = nb::borrow(part)](const Array& v) { return to_array(f(wrap(v), *args, **keywords)); });
+    }
+  }
+  return piecewise(input, conditions.ndim() > input.ndim() ? unstack(conditions) : Arrays{conditions}, parts);
+}
+
 void bind_joining(Scope& m) {
+  m.def("block", "(arrays: Any) -> Array",
+        "Joins nested lists of arrays: the innermost lists along the last axis, the next along the one before.",
+        [](nb::handle arrays) { return block(to_blocks(arrays)); });
+  m.def("piecewise", "(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array",
+        "At each element, the function or value of the last condition that holds. One more serves where none does.",
+        piecewise_of);
   m.def("concatenate", "(arrays: Iterable[ArrayLike], axis: int | None = 0, dtype: DTypeLike | None = None) -> Array",
         "Joins arrays along an axis.", concatenate);
   m.alias("concat", "concatenate");

@@ -29,6 +29,9 @@ Tree empty_state();
 // The tree with `subtree(i)` in place of its i-th leaf.
 Tree graft(const Tree& tree, const std::function<Tree(size_t)>& subtree);
 Tree map_leaves(const Tree& tree, const std::function<Array(const Array&)>& f);
+// f of each leaf of x and the leaf of y at the same place.
+Tree map_pairs(const Tree& x, const Tree& y, const char* operation,
+               const std::function<Array(const Array&, const Array&)>& f);
 
 // For each leaf of `tree`, the position of the leaf at the same place in `other`, or kAbsent if no array is there. The
 // two may differ only where one has no array: None, a static value, or a leaf that is masked. Errors name `operation`

@@ -162,5 +162,16 @@ Optimizer optimistic_gradient_descent(const OptimisticOptions& o) {
   return chain({scale_by_optimistic_gradient(o.alpha, o.beta), descend(o.learning_rate)});
 }
 
+Optimizer optimistic_adam_v2(const OptimisticAdamV2Options& o) {
+  return chain({scale_by_adam({o.b1, o.b2, o.eps, o.eps_root, o.mu_dtype, o.nesterov}),
+                scale_by_optimistic_gradient(o.alpha, o.beta), descend(o.learning_rate)});
+}
+
+Optimizer optimistic_adam(const OptimisticAdamOptions& o) {
+  if (o.learning_rate.is_null()) throw ValueError("this optimizer needs a learning_rate");
+  const ArrayLike& optimism = o.optimism.is_null() ? o.learning_rate : o.optimism;
+  return optimistic_adam_v2({1.0, o.learning_rate, optimism, o.b1, o.b2, o.eps, o.eps_root, o.mu_dtype, o.nesterov});
+}
+
 }  // namespace lisse::optim
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

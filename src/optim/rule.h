@@ -30,6 +30,8 @@ DType moment_dtype(const Array& param);
 // The dtype of a loss or a step size: float32, unless a parameter is wider.
 DType widest_real_dtype(const Tree& params);
 Array new_count();
+// x as an inexact number of at least 32 bits.
+Array working(const Array& x);
 Array abs_sq(const Array& x);
 // decay * average + (1 - decay) * x.
 Array decayed(const Array& average, const Array& x, const ArrayLike& decay);

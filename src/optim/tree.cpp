@@ -208,6 +208,13 @@ Tree map_leaves(const Tree& tree, const std::function<Array(const Array&)>& f) {
   return tree.with_leaves(std::move(leaves));
 }
 
+Tree map_pairs(const Tree& x, const Tree& y, const char* operation,
+               const std::function<Array(const Array&, const Array&)>& f) {
+  Arrays leaves = part_like(x, y, operation, "the trees").leaves();
+  for (size_t i = 0; i < leaves.size(); ++i) leaves[i] = f(x.leaves()[i], leaves[i]);
+  return x.with_leaves(std::move(leaves));
+}
+
 std::vector<size_t> match_leaves(const Tree& tree, const Tree& other, const char* operation, const char* both) {
   const TreeDef &ours = tree.structure(), &theirs = other.structure();
   std::vector<size_t> positions;

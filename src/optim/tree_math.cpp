@@ -1,6 +1,7 @@
-// Arithmetic on whole trees.
+// What optimizers compute on whole trees, each as one program.
 #include <cmath>
 
+#include "ir/array_lists.h"
 #include "jit/fused.h"
 #include "lisse/numpy/products.h"
 #include "lisse/numpy/shapes.h"
@@ -9,14 +10,8 @@
 namespace lisse::optim {
 namespace {
 
-Array working(const Array& x) { return is_half(x.dtype()) ? cast(x, {float32}) : as_inexact(x); }
 // Takes the width of whatever is added to it.
 Array weak_zero() { return ArrayLike(0.0); }
-
-Arrays joined(Arrays first, const Arrays& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 // f of each leaf and its partner in a tree of the same structure, in one program. `scalar` may be null.
 Arrays zip(const Tree& x, const Tree& y, const Array& scalar,
@@ -38,6 +33,8 @@ Array floored_root(const Array& squared, const ArrayLike& least) {
 }
 
 }  // namespace
+
+Array working(const Array& x) { return is_half(x.dtype()) ? cast(x, {float32}) : as_inexact(x); }
 
 Array tree_norm(const Tree& tree, const TreeNormOptions& options, Caller) {
   const bool is_largest = std::isinf(options.ord) && options.ord > 0;

@@ -35,6 +35,22 @@ TEST(Numpy, AxesAreOneSeveralOrAll) {
   EXPECT_FLOAT_EQ(numpy::std(array({1, 3, 5}), {}, {.ddof = 1}).item<float>(), 2);
 }
 
+TEST(Numpy, BlocksAreNestedInBraces) {
+  const Array corner = block({{ones({2, 1}, int32), zeros({2, 2}, int32)}, {7, array({8, 9})}});
+  EXPECT_EQ(corner.type(), (ArrayType{int32, {3, 3}}));
+  EXPECT_EQ(values_of(corner), (Values{1, 0, 0, 1, 0, 0, 7, 8, 9}));
+  EXPECT_EQ(block({{1}, {2}}).shape(), (Shape{2, 1}));
+  EXPECT_THROW_SAYING(block({{1, 2}, 3}), ValueError, "one depth");
+}
+
+TEST(Numpy, PiecesAreValuesOrFunctions) {
+  const Array x = arange(5);
+  const auto twice = [](const Array& v) { return 2 * v; };
+  EXPECT_EQ(values_of(piecewise(x, {x > 1, x > 3}, {twice, -1})), (Values{0, 0, 4, 6, -1}));
+  EXPECT_EQ(values_of(piecewise(x, {x > 1}, {twice, x + 7})), (Values{7, 8, 4, 6, 8}));
+  EXPECT_THROW_SAYING(piecewise(x, {x > 1}, {1, 2, 3}), ValueError, "1 conditions and 3 functions");
+}
+
 TEST(Numpy, OptionalArgumentsReadAsInPython) {
   EXPECT_EQ(values_of(clip(arange(4), none, 2)), (Values{0, 1, 2, 2}));
   EXPECT_EQ(values_of(pad(arange(3), {{2, 1}}, {.mode = PadMode::kReflect})), (Values{2, 1, 0, 1, 2, 1}));

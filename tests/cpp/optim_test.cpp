@@ -9,6 +9,7 @@
 #include "lisse/jit.h"
 #include "lisse/numpy.h"
 #include "lisse/operators.h"
+#include "lisse/random.h"
 #include "lisse/transforms.h"
 #include "lisse/tree_util.h"
 
@@ -77,6 +78,64 @@ TEST(Optim, LbfgsFindsTheBottomOfABowl) {
     state = next;
   }
   EXPECT_NEAR(line.offset.item<double>(), -1, 1e-3);
+}
+
+// The slope's two elements, then the offset.
+std::vector<float> coordinates(const Line& line) { return flatten_util::ravel_pytree(line).first.to_vector<float>(); }
+
+void expect_at(const Line& line, const std::vector<float>& wanted) {
+  for (size_t i = 0; i < wanted.size(); ++i) EXPECT_NEAR(coordinates(line).at(i), wanted[i], 1e-5) << i;
+}
+
+TEST(Optim, ArithmeticKeepsTheTypeOfATree) {
+  const Line x = start();
+  expect_at(optim::tree_sub(optim::tree_mul(x, x), optim::tree_ones_like(x)), {0, 3, 8});
+  expect_at(optim::tree_add_scale(x, 2, optim::tree_clip(x, 0, 2)), {3, -2, 7});
+  expect_at(optim::bias_correction(optim::update_moment(x, optim::tree_zeros_like(x), 0.75, 2), 0.75, 1), {1, 4, 9});
+  EXPECT_EQ(optim::tree_sum(x).item<float>(), 2);
+  EXPECT_EQ(optim::tree_min(x).item<float>(), -2);
+  EXPECT_EQ(optim::tree_size(x), 3);
+  EXPECT_TRUE(
+      optim::tree_allclose(x, optim::tree_div(optim::tree_add(x, x), optim::tree_full_like(x, 2))).item<bool>());
+}
+
+TEST(Optim, TheDTypeOfAMixedTreeNeedsARule) {
+  const Line half = optim::tree_cast(start(), bfloat16), mixed{half.slope, start().offset};
+  EXPECT_EQ(optim::tree_dtype(optim::tree_cast_like(start(), half)), bfloat16);
+  EXPECT_EQ(optim::tree_dtype(mixed, optim::MixedDTypes::kLowest), bfloat16);
+  EXPECT_EQ(optim::tree_dtype(mixed, optim::MixedDTypes::kHighest), float32);
+  EXPECT_THROW(optim::tree_dtype(mixed), ValueError);
+}
+
+TEST(Optim, EachLeafDrawsFromAKeyOfItsOwn) {
+  const Array key = random::key(0), second = random::split(key)[1];
+  EXPECT_EQ(optim::tree_random_like(key, start()).offset.item<float>(), random::normal(second).item<float>());
+  const Line words = optim::tree_unwrap_random_key_data(optim::tree_split_key_like(key, start()));
+  EXPECT_EQ(words.offset.to_vector<uint32_t>(), random::key_data(second).to_vector<uint32_t>());
+}
+
+TEST(Optim, ProjectionsSeeATreeAsOneVector) {
+  const Line x = start();
+  expect_at(optim::projection_simplex(x, 3), {0.5, 0, 2.5});
+  expect_at(optim::projection_l1_ball(x, 3), {0, -1, 2});
+  expect_at(optim::projection_l2_ball(x, std::sqrt(3.5)), {0.5, -1, 1.5});
+  expect_at(optim::projection_hypercube(x), {1, 0, 1});
+  expect_at(optim::projection_box(x, optim::tree_scale(0.5, x), 2), {1, -1, 2});
+  expect_at(optim::projection_hyperplane(x, optim::tree_ones_like(x), 5), {2, -1, 4});
+}
+
+TEST(Optim, SomeFunctionsAreForTheirDerivatives) {
+  expect_at(grad([](const Line& line) { return bowl(optim::scale_gradient(line, -0.5)); })(start()), {-0.5, 2.5, -16});
+  const Array rows = array({{3.0, 4.0}, {0.0, 0.0}});
+  const auto [total, slopes] = value_and_grad([](const Array& x) { return sum(optim::safe_norm(x, 1, 1)); })(rows);
+  EXPECT_EQ(total.item<float>(), 6);
+  EXPECT_TRUE(allclose(slopes, array({{0.6, 0.8}, {0.0, 0.0}})).item<bool>());
+}
+
+TEST(Optim, OptimisticAdamStartsAgainstTheSignOfTheGradient) {
+  const Optimizer optimistic = optim::optimistic_adam({.learning_rate = 0.1, .nesterov = false});
+  expect_at(optimistic.update(start(), optimistic.init(start())).first, {-0.1, 0.1, -0.1});
+  EXPECT_THROW(optim::optimistic_adam({}), ValueError);
 }
 
 TEST(Optim, MistakesAreErrors) {

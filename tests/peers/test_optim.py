@@ -235,6 +235,14 @@ def test_tree_functions_agree(name):
     assert_close(*(run(*pair) for pair in LIBRARIES), 2e-6)
 
 
+def test_arrays_of_another_library_count_as_leaves():
+    theirs = jax.tree.map(jax.numpy.asarray, PARAMS)
+    assert_close(optim.tree.norm(theirs), optax.tree.norm(theirs), 2e-6)
+    assert_close(
+        optim.projections.projection_hypercube(PARAMS, jax.numpy.float32(0.5)), optax.tree.clip(theirs, 0, 0.5), 0
+    )
+
+
 DIFFERENTIABLE = {
     f"{name} {scale}": lambda o, t, name=name, scale=scale: getattr(o.projections, f"projection_{name}")(t, scale)
     for name in ("simplex", "l1_sphere", "l1_ball", "l2_sphere", "l2_ball", "linf_ball")

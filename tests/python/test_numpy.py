@@ -85,6 +85,30 @@ def test_gradients_at_edge_points(function, point, slope):
     assert lisse.grad(function)(point) == slope
 
 
+@pytest.mark.parametrize("name", ["logical_and", "logical_or", "logical_xor"])
+def test_logical_folds_of_numbers_give_bools(name):
+    ours, theirs, x = getattr(lnp, name), getattr(np, name), np.array([[2, 3, 0, 4], [0, 0, 5, 1]], np.int32)
+    for fold in (lambda f: f.accumulate(x, 1), lambda f: f.reduce(x[:1]), lambda f: f.reduce(x, 1, where=x > 2)):
+        np.testing.assert_array_equal(np.asarray(fold(ours)), fold(theirs), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "bool"])
+def test_the_identity_of_bitwise_and_has_every_bit(dtype):
+    assert_same(lnp.bitwise_and.reduce(np.zeros(0, dtype)), np.bitwise_and.reduce(np.zeros(0, dtype)))
+
+
+def test_block_refuses_a_list_that_holds_itself():
+    blocks = []
+    blocks.append(blocks)
+    with pytest.raises(ValueError, match="at most 64 deep"):
+        lnp.block(blocks)
+
+
+def test_piecewise_passes_on_its_other_arguments():
+    x = np.arange(4.0)
+    assert_same(lnp.piecewise(x, x > 1, [lambda v, a, b: a * v + b, -1], 2, b=3), [-1, -1, 7, 9])
+
+
 def test_nanargmax_of_nothing_but_nans_is_minus_one():
     assert_same(lnp.nanargmax(np.array([[np.nan, np.nan], [np.nan, -np.inf]]), 1), [-1, 1])
 

@@ -251,3 +251,15 @@ ADAM = optim.adam(0.1)
 def test_mistakes_are_named(action, error, words):
     with pytest.raises(error, match=words):
         action()
+
+
+def test_a_box_may_leave_some_leaves_unbounded():
+    clipped = optim.projections.projection_box({"a": W, "b": W, "c": None}, {"a": 0.0, "b": None, "c": 1.0}, 0.5)
+    np.testing.assert_array_equal(clipped["a"], np.clip(W, 0, 0.5))
+    np.testing.assert_array_equal(clipped["b"], np.minimum(W, 0.5))
+    assert clipped["c"] is None
+
+
+def test_integers_project_to_floats():
+    np.testing.assert_allclose(optim.projections.projection_l2_sphere(np.array([3, 4])), [0.6, 0.8], rtol=1e-6)
+    np.testing.assert_allclose(optim.projections.projection_simplex(np.array([2, 2, 0])), [0.5, 0.5, 0])

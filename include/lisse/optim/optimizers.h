@@ -207,4 +207,23 @@ struct OptimisticOptions {
 // Gradient descent that adds the change since the last gradient, for games.
 Optimizer optimistic_gradient_descent(const OptimisticOptions& options);
 
+struct OptimisticAdamV2Options {
+  Schedule learning_rate{};
+  ArrayLike alpha{1.0, nullptr}, beta{1.0, nullptr};
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr}, eps_root{0.0, nullptr};
+  OptionalDType mu_dtype{};
+  bool nesterov = true;
+};
+// `alpha` times Adam's step, plus `beta` times its change since the last one. It damps cycles in min-max games.
+Optimizer optimistic_adam_v2(const OptimisticAdamV2Options& options);
+
+struct OptimisticAdamOptions {
+  ArrayLike learning_rate = none, optimism = none;
+  ArrayLike b1{0.9, nullptr}, b2{0.999, nullptr}, eps{1e-8, nullptr}, eps_root{0.0, nullptr};
+  OptionalDType mu_dtype{};
+  bool nesterov = true;
+};
+// The same, with a rate for the step and another, by default the same, for its change.
+Optimizer optimistic_adam(const OptimisticAdamOptions& options);
+
 }  // namespace lisse::optim

@@ -25,6 +25,9 @@ const T* owner_of(nb::handle function, const char* method) {
   return nb::isinstance<T>(self) && function.equal(self.attr(method)) ? &nb::cast<const T&>(self) : nullptr;
 }
 
+// Taken for a static value, it would silently be left out of every sum and update.
+bool is_foreign_tensor(nb::handle leaf) { return !is_numpy(leaf) && nb::hasattr(leaf.type(), "__dlpack__"); }
+
 Tree load_tree(nb::handle object, bool keeps_statics) {
   if (object.is_none()) return {};
   const FlatTree flat = flatten(object, {.statics = true});
@@ -36,7 +39,7 @@ Tree load_tree(nb::handle object, bool keeps_statics) {
     if (node.kind != nullptr) {
       const bool is_dropped = !keeps_statics && NodeKind::of(node.kind).form() == Form::kStatic;
       structure.add_node(is_dropped ? nothing : node.kind, node.children);
-    } else if (const nb::handle leaf = *next++; is_array_like(leaf)) {
+    } else if (const nb::handle leaf = *next++; is_array_like(leaf) || is_foreign_tensor(leaf)) {
       structure.add_leaf();
       leaves.push_back(to_array(leaf));
     } else {

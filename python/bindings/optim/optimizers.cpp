@@ -149,6 +149,26 @@ void bind_others(Scope& m) {
         "(learning_rate: ScalarOrSchedule, alpha: ArrayLike = 1.0, beta: ArrayLike = 1.0) -> Optimizer",
         "Gradient descent that anticipates the next gradient, for games.",
         from_fields<optim::optimistic_gradient_descent, Schedule, Number, Number>);
+  m.def("optimistic_adam_v2",
+        "(learning_rate: ScalarOrSchedule, *, alpha: ArrayLike = 1.0, beta: ArrayLike = 1.0, b1: ArrayLike = 0.9, b2: "
+        "ArrayLike = 0.999, eps: ArrayLike = 1e-8, eps_root: ArrayLike = 0.0, mu_dtype: DTypeLike | None = None, "
+        "nesterov: bool = True) -> Optimizer",
+        "`alpha` times Adam's step, plus `beta` times its change since the last one. It damps cycles in min-max games.",
+        from_fields<optim::optimistic_adam_v2, Schedule, Number, Number, Number, Number, Number, Number, OptionalDType,
+                    bool>);
+  m.def(
+      "optimistic_adam",
+      "(learning_rate: ArrayLike, optimism: ArrayLike | None = None, b1: ArrayLike = 0.9, b2: ArrayLike = 0.999, "
+      "eps: ArrayLike = 1e-8, eps_root: ArrayLike = 0.0, mu_dtype: DTypeLike | None = None, *, nesterov: bool = "
+      "True) -> Optimizer",
+      "`optimistic_adam_v2`, with a rate for the step and another, by default the same, for its change.",
+      [](nb::handle rate, const ArrayOrNone& optimism, const Number& b1, const Number& b2, const Number& eps,
+         const Number& eps_root, OptionalDType mu_dtype, bool nesterov) {
+        if (PyCallable_Check(rate.ptr()) != 0) {
+          throw ValueError("optimistic_adam takes no schedule", {.hint = "optimistic_adam_v2 does"});
+        }
+        return optim::optimistic_adam({to_array_like(rate), optimism.value, b1, b2, eps, eps_root, mu_dtype, nesterov});
+      });
 }
 
 // Each of these shares the way it reads an argument with the part that it is made from.

@@ -118,10 +118,6 @@ const Registration wrappers_support("optim_support", [](Scope& m) {
   m.def("has_updated", "(state: PyTree) -> Array", "See lisse.optim.MultiSteps.", optim::has_updated);
   m.def("inject", "(factory: Callable[..., Any], hyperparams: Any, dtype: DTypeLike | None) -> Optimizer",
         "See lisse.optim.inject_hyperparams.", inject);
-  m.def("norm", "(tree: PyTree, ord: float, squared: bool) -> Array", "See lisse.optim.tree.norm.",
-        [](const Tree& tree, double ord, bool squared) { return optim::tree_norm(tree, {ord, squared}); });
-  m.def("vdot", "(x: PyTree, y: PyTree) -> Array", "See lisse.optim.tree.vdot.",
-        [](const Tree& x, const Tree& y) { return optim::tree_vdot(x, y); });
 });
 
 }  // namespace

@@ -1,31 +1,11 @@
-"""Arrays assembled from Python's own syntax: nested lists of blocks, and slices between brackets."""
+"""Arrays assembled from Python's own syntax: slices between brackets."""
 
 from typing import Any
 
-from lisse import errors
 from lisse._core import Array
 from lisse._core import numpy as core
 
-__all__ = ["block", "c_", "mgrid", "ogrid", "r_"]
-
-
-def _join_blocks(blocks: Any) -> tuple[Array, int]:
-    """The joined array, and how deep its lists were nested."""
-    if isinstance(blocks, tuple) or (isinstance(blocks, list) and not blocks):
-        raise errors.ValueError(f"block needs lists that aren't empty, but got {blocks!r}")
-    if not isinstance(blocks, list):
-        return core.asarray(blocks), 0
-    parts, depths = zip(*map(_join_blocks, blocks), strict=True)
-    if len(set(depths)) > 1:
-        raise errors.ValueError(f"block needs its lists nested to one depth, but got depths {depths}")
-    depth = depths[0] + 1
-    ndim = max(depth, *(part.ndim for part in parts))
-    return core.concatenate([core.array(part, copy=None, ndmin=ndim) for part in parts], -depth), depth
-
-
-def block(arrays: Any) -> Array:
-    """Joins nested lists of arrays: the innermost lists along the last axis, the next along the one before."""
-    return _join_blocks(arrays)[0]
+__all__ = ["c_", "mgrid", "ogrid", "r_"]
 
 
 def _range_of(bounds: slice) -> Array:

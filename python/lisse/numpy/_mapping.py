@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from lisse import errors
-from lisse._core import Array, lax
+from lisse._core import Array
 from lisse._core import numpy as core
 from lisse._transforms.batching import vmap
 from lisse.typing import ArrayLike, DTypeLike, Shape
 
-__all__ = ["apply_along_axis", "apply_over_axes", "fromfunction", "mask_indices", "piecewise", "vectorize"]
+__all__ = ["apply_along_axis", "apply_over_axes", "fromfunction", "mask_indices", "vectorize"]
 
 _CORE = r"\((?:\w+(?:,\w+)*)?\)"
 _CORES = rf"{_CORE}(?:,{_CORE})*"
@@ -113,23 +113,3 @@ def mask_indices(
 ) -> tuple[Array, ...]:
     """The index of the elements of an n by n matrix that a function such as `triu` keeps."""
     return core.nonzero(mask_func(core.ones((n, n)), k), size=size)
-
-
-def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
-    """At each element, the function or value of the last condition that holds. One more serves where none does."""
-    x = core.asarray(x)
-    conditions = core.array(condlist, bool, ndmin=x.ndim + 1)
-    if len(funclist) - len(conditions) not in (0, 1):
-        raise errors.ValueError(f"piecewise was given {len(conditions)} conditions and {len(funclist)} functions")
-    result, undecided = core.zeros_like(x), core.ones(x.shape, bool)
-    pieces = [
-        *reversed(list(zip(conditions, funclist, strict=False))),
-        *((undecided, f) for f in funclist[len(conditions) :]),
-    ]
-    for condition, piece in pieces:
-        chosen, undecided = undecided & condition, undecided & ~condition
-        # Selecting on the way in as well keeps a function's NaNs outside its piece out of the gradient.
-        own = core.where(chosen, x, lax._stop_gradient(x))
-        value = vectorize(lambda element, f=piece: f(element, *args, **kw))(own) if callable(piece) else piece
-        result = core.where(chosen, core.astype(value, x.dtype), result)
-    return result

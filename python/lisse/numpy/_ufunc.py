@@ -74,9 +74,9 @@ class ufunc:
 
         terms, shape = rows(x), core.any(x, axis).shape
         if initial is None and (where is not None or not terms):
-            initial = self.identity
-            if initial is None:
+            if self.identity is None:
                 raise errors.ValueError(f"{self.__name__}.reduce needs `initial` here, as it has no identity")
+            initial = core.asarray(self.identity).astype(x.dtype)  # as an array, -1 wraps to all ones
         result = terms.pop(0) if initial is None else core.full(shape, initial, x.dtype)
         masks: list[Any] = [True] * len(terms) if where is None else rows(core.broadcast_to(where, x.shape))
         for term, mask in zip(terms, masks, strict=True):
@@ -145,15 +145,24 @@ def _truth(extreme: Callable[..., Array], empty: bool) -> Callable[..., Array]:
     return reduce
 
 
+def _parity(x: Array, axis: Axis, initial: ArrayLike | None, **options: Any) -> Array:
+    is_odd = core.sum(x != 0, axis, **options) % 2 == 1
+    return is_odd if initial is None else core.logical_xor(is_odd, initial)
+
+
+def _running_truth(cumulate: Callable[[Array], Array]) -> Callable[..., Array]:
+    return lambda a, axis, dtype: _running(cumulate, a, axis, bool)
+
+
 _give_methods(core.add, 0, "add", reduce=core.sum, accumulate=core.cumsum)
 _give_methods(core.multiply, 1, "multiply", reduce=core.prod, accumulate=core.cumprod)
 _give_methods(core.subtract, None, "subtract")
 _give_methods(core.maximum, None, "max", reduce=core.max, accumulate=functools.partial(_running, lax.cummax))
 _give_methods(core.minimum, None, "min", reduce=core.min, accumulate=functools.partial(_running, lax.cummin))
-_give_methods(core.logical_and, True, reduce=_truth(core.min, True))
-_give_methods(core.logical_or, False, reduce=_truth(core.max, False))
-_give_methods(core.logical_xor, False)
-_give_methods(core.bitwise_and, None)
+_give_methods(core.logical_and, True, reduce=_truth(core.min, True), accumulate=_running_truth(lax.cummin))
+_give_methods(core.logical_or, False, reduce=_truth(core.max, False), accumulate=_running_truth(lax.cummax))
+_give_methods(core.logical_xor, False, reduce=_parity, accumulate=_running_truth(lambda x: core.cumsum(x, 0) % 2 == 1))
+_give_methods(core.bitwise_and, -1)
 _give_methods(core.bitwise_or, 0)
 _give_methods(core.bitwise_xor, 0)
 _give_methods(core.logaddexp, -math.inf)

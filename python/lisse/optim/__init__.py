@@ -19,13 +19,10 @@ from lisse.optim._base import TransformUpdateExtraArgsFn as TransformUpdateExtra
 from lisse.optim._base import TransformUpdateFn as TransformUpdateFn
 from lisse.optim._base import Updates as Updates
 from lisse.optim._base import init_empty_state as init_empty_state
+from lisse.optim._base import scale_gradient as scale_gradient
 from lisse.optim._base import stateless as stateless
 from lisse.optim._base import stateless_with_tree_map as stateless_with_tree_map
 from lisse.optim._base import with_extra_args_support as with_extra_args_support
-from lisse.optim._composed import optimistic_adam as optimistic_adam
-from lisse.optim._composed import optimistic_adam_v2 as optimistic_adam_v2
-from lisse.optim._composed import safe_norm as safe_norm
-from lisse.optim._composed import scale_gradient as scale_gradient
 from lisse.optim._states import *
 from lisse.optim._wrappers import MultiSteps as MultiSteps
 from lisse.optim._wrappers import masked as masked

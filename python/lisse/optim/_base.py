@@ -76,6 +76,11 @@ def stateless_with_tree_map(f: Callable[[Any, Any], Any]) -> Optimizer:
     return stateless(lambda us, ps: tree.map(lambda u: f(u, None), us) if ps is None else map_present(f, us, ps))
 
 
+def scale_gradient(inputs: PyTree, scale: ArrayLike) -> PyTree:
+    """The inputs as they are, with their derivatives multiplied by `scale`. At -1 it reverses a gradient."""
+    return tree.map(lambda x: _core.optim_support.scale_gradient(x, scale) if isinstance(x, _core.Array) else x, inputs)
+
+
 def map_present(f: Callable[..., Any], first: PyTree, *rest: PyTree) -> PyTree:
     """`tree.map`, in which the first tree may have None where the others have more."""
     return tree.map(lambda x, *others: None if x is None else f(x, *others), first, *rest, is_leaf=lambda x: x is None)
