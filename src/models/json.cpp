@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -28,9 +29,54 @@ bool is_too_deep(const std::string& text) {
   return depth > kDeepestJson;
 }
 
+// Python writes these words for floats that JSON lacks. The parser refuses them, so each is held as a string that
+// starts with a null character, and is written back as it came.
+constexpr std::string_view kNonFinite[] = {"NaN", "Infinity", "-Infinity"};
+
+std::string string_for(std::string_view word) { return fmt::format("\"\\u0000{}\"", word); }
+
+bool is_non_finite(const nlohmann::json& value) {
+  if (!value.is_string()) return false;
+  const std::string_view text = value.get_ref<const std::string&>();
+  return text.starts_with('\0') && std::ranges::count(kNonFinite, text.substr(1)) > 0;
+}
+
+std::string with_words_quoted(std::string_view text) {
+  std::string quoted;
+  bool in_string = false;
+  while (!text.empty()) {
+    const auto* word = std::ranges::find_if(kNonFinite, [&](std::string_view w) { return text.starts_with(w); });
+    if (!in_string && word != std::end(kNonFinite)) {
+      text.remove_prefix(word->size());
+      const size_t next = text.find_first_not_of(" \t\r\n");
+      const bool is_key = next != std::string_view::npos && text[next] == ':';
+      quoted += is_key ? std::string(*word) : string_for(*word);
+      continue;
+    }
+    if (text[0] == '"') in_string = !in_string;
+    const std::string_view piece = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
+    quoted += piece;
+    text.remove_prefix(piece.size());
+  }
+  return quoted;
+}
+
+std::string with_words_bare(std::string text) {
+  for (const std::string_view word : kNonFinite) {
+    const std::string held = string_for(word);
+    std::string bare;
+    size_t start = 0;
+    for (size_t at = 0; (at = text.find(held, start)) != std::string::npos; start = at + held.size()) {
+      bare.append(text, start, at - start).append(word);
+    }
+    text = bare.append(text, start);
+  }
+  return text;
+}
+
 // In ASCII, so that it can be cut anywhere and holds no control character.
 std::string shown(const nlohmann::json& value) {
-  const std::string text = value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  const std::string text = with_words_bare(value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
   return text.size() > kLongestShown ? text.substr(0, kLongestShown) + "..." : text;
 }
 
@@ -42,7 +88,7 @@ Json::Json(std::shared_ptr<const nlohmann::json> value, std::string source, std:
 Json Json::parse(const std::string& text, const std::string& source) {
   if (is_too_deep(text)) throw ValueError(fmt::format("{} is nested more than {} deep", source, kDeepestJson));
   try {
-    auto value = std::make_shared<const nlohmann::json>(nlohmann::json::parse(text));
+    auto value = std::make_shared<const nlohmann::json>(nlohmann::json::parse(with_words_quoted(text)));
     if (value->is_object()) return {std::move(value), source, ""};
     throw ValueError(fmt::format("{} must hold a JSON object, but holds {}", source, shown(*value)));
   } catch (const nlohmann::json::exception& error) {
@@ -129,7 +175,7 @@ double Json::positive() const {
 }
 
 std::string Json::text() const {
-  if (!value_->is_string()) fail("but must be a string");
+  if (!value_->is_string() || is_non_finite(*value_)) fail("but must be a string");
   return value_->get<std::string>();
 }
 
@@ -151,7 +197,7 @@ Json Json::without(const std::string& key) const {
   return holding(std::move(copy));
 }
 
-std::string Json::dump() const { return value_->dump(2, ' ', true) + "\n"; }
+std::string Json::dump() const { return with_words_bare(value_->dump(2, ' ', true)) + "\n"; }
 
 void Json::fail(std::string_view complaint, const std::string& hint) const {
   const std::string key = shown(path_);

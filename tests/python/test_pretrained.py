@@ -442,3 +442,25 @@ def test_inspect_lists_a_file_and_says_what_is_wrong_with_one(tmp_path, capsys):
     for source in (tmp_path / "text", tmp_path, "absent.safetensors"):
         assert main(["inspect", str(source)]) == 1
         assert str(source) in capsys.readouterr().err
+
+
+def test_the_floats_that_only_python_writes_in_json_are_kept(tmp_path):
+    extras = {"limits": [-np.inf, np.inf, {"best": np.nan}], "note": 'NaN, \\" Infinity'}
+    tiny(GPT2).save_pretrained(tmp_path / "a")
+    file = tmp_path / "a" / "config.json"
+    config = json.loads(file.read_text())
+    file.write_text(json.dumps(config | extras))
+    model = models.from_pretrained(tmp_path / "a")
+    model.save_pretrained(tmp_path / "b")
+    saved = json.loads((tmp_path / "b" / "config.json").read_text())
+    np.testing.assert_equal({key: saved[key] for key in extras}, extras)
+    np.testing.assert_equal(model.config.limits, extras["limits"])
+    for text, message in [
+        (json.dumps(config | {"layer_norm_epsilon": np.nan}), 'layer_norm_epsilon" is NaN'),
+        (json.dumps(config | {"activation_function": np.inf}), "is Infinity .*must be a string"),
+        ("{NaN : 1}", "not valid JSON"),
+        ('{"a": -NaN}', "not valid JSON"),
+    ]:
+        file.write_text(text)
+        with pytest.raises(errors.ValueError, match=message):
+            models.from_pretrained(tmp_path / "a")
