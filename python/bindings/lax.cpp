@@ -8,7 +8,9 @@
 #include "lisse/numpy/creation.h"
 #include "lisse/operators.h"
 #include "lisse/shorthand.h"
+#include "primitives/assemble.h"
 #include "primitives/sizes.h"
+#include "primitives/views.h"
 #include "sizes.h"
 
 namespace lisse::python {
@@ -26,7 +28,7 @@ Array pad(const ArrayLike& x, const ArrayLike& value, nb::handle config) {
     high.push_back(sizes[1]);
     interior.push_back(sizes[2].value());
   }
-  return pad_by(x, value, low, high, interior);
+  return pad_any_size(x, value, low, high, interior);
 }
 
 void bind_elementwise(Scope& m) {
@@ -71,6 +73,8 @@ void bind_elementwise(Scope& m) {
   unary("imag", "The imaginary part of a complex array.", lax::imag);
   unary("conj", "The complex conjugate.", lax::conj);
   unary("_stop_gradient", "stop_gradient of one array.", lax::stop_gradient);
+  m.def("_optimization_barrier", "(x: Array) -> Array", "optimization_barrier of one array.",
+        [](const Array& x) { return make_op<Barrier>()->bind_one({x}); });
 
   const auto binary = [&](const char* name, const char* doc, BinaryFunction function) {
     m.def(name, "(x: ArrayLike, y: ArrayLike) -> Array", doc, function);

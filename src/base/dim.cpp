@@ -34,7 +34,7 @@ std::string spell(const Terms& terms) {
     if (magnitude != 1 || names.empty()) text += std::to_string(magnitude) + (names.empty() ? "" : "*");
     text += join(names, "*", [](const std::string& name) { return name; });
   }
-  return text;
+  return text.empty() ? "0" : text;
 }
 
 [[noreturn]] void throw_overflow(Dim a, char operation, Dim b) {

@@ -1,5 +1,6 @@
 #include "primitives/assemble.h"
 
+#include "base/symbolic.h"
 #include "primitives/rules.h"
 #include "primitives/sizes.h"
 
@@ -114,7 +115,9 @@ class Pad final : public Primitive, public Permutable {
   Arrays transpose(Inputs cotangents, Inputs known, Types in) const override {
     const Array& cotangent = cotangents[0];
     Arrays results(2);
-    if (known[0].is_null()) {
+    if (known[0].is_null() && element_count(in[0].shape) == 0) {
+      results[0] = zeros_of(in[0]);
+    } else if (known[0].is_null()) {
       // Slicing undoes padding, and padding undoes cropping.
       Shape before, after, starts, limits;
       Ints strides;
@@ -161,8 +164,9 @@ class Pad final : public Primitive, public Permutable {
   }
 
  private:
-  // The length of an axis once its interior is padded.
-  Dim spread(Dim size, size_t axis) const { return size == 0 ? 0 : size + (size - 1) * interior_[axis]; }
+  // The length of an axis once its interior is padded. It is negative where a symbolic size has turned out to be 0, so
+  // that the result still has the size that was traced.
+  Dim spread(Dim size, size_t axis) const { return size + (size - 1) * interior_[axis]; }
 
   Shape low_, high_;
   Ints interior_;
@@ -182,9 +186,20 @@ const RegisterPrimitives kAssemblePrimitives({
 Array pad_by(const Array& x, const ArrayLike& value, const Shape& low, const Shape& high, const Ints& interior) {
   if (value.ndim() != 0) throw ShapeError(fmt::format("pad needs a scalar to pad with, but got {}", value.type()));
   const Shape none(x.ndim(), 0);
-  if (low == none && high == none && interior == Ints(x.ndim(), 0)) return x;
-  return make_op<Pad>(low, high, interior)
-      ->bind_one({x, value.weak() ? cast(value, x.type().element()) : Array(value)});
+  Ints gaps = interior;
+  for (size_t axis = 0; axis < std::min(gaps.size(), none.size()); ++axis) {
+    if (x.shape()[axis] == 0 && gaps[axis] > 0) gaps[axis] = 0;
+  }
+  if (low == none && high == none && gaps == Ints(x.ndim(), 0)) return x;
+  return make_op<Pad>(low, high, gaps)->bind_one({x, value.weak() ? cast(value, x.type().element()) : Array(value)});
+}
+
+Array pad_any_size(const Array& x, const ArrayLike& value, const Shape& low, Shape high, const Ints& interior) {
+  for (size_t axis = 0; axis < std::min(high.size(), x.shape().size()); ++axis) {
+    const Dim size = x.shape()[axis];
+    if (!size.is_static() && interior[axis] > 0) high[axis] = high[axis] + interior[axis] * (1 - min_size(size, 1));
+  }
+  return pad_by(x, value, low, high, interior);
 }
 
 namespace lax {
@@ -204,7 +219,7 @@ Array pad(const ArrayLike& x, const ArrayLike& value, Span<Padding> padding) {
     high.push_back(amount.high);
     interior.push_back(amount.interior);
   }
-  return pad_by(x, value, low, high, interior);
+  return pad_any_size(x, value, low, high, interior);
 }
 
 Array concatenate(Span<Array> pieces, int64_t axis, Caller /*caller*/) {

@@ -26,4 +26,8 @@ class Concatenate final : public Primitive, public Permutable {
   int64_t axis_;
 };
 
+// pad_by counts size - 1 gaps in a symbolic axis, which is what undoes a strided slice. This one counts none where a
+// size such as n-1 turns out to be 0.
+Array pad_any_size(const Array& x, const ArrayLike& value, const Shape& low, Shape high, const Ints& interior);
+
 }  // namespace lisse

@@ -199,3 +199,16 @@ def test_the_tables_of_operations(run, row):
         own = [next(got) for _ in wanted]
         own = [x.astype(y.dtype) if y.dtype == ml_dtypes.bfloat16 else x for x, y in zip(own, wanted, strict=True)]
         optable.assert_matches(own, wanted, row, f"{row.name}{call} in {dtype}")
+
+
+def test_a_size_of_zero_gives_no_wrong_shape_in_onnx_runtime(tmp_path):
+    def run(fun, size):
+        exported = export.export(lisse.jit(fun))(spec("n"))
+        return in_onnx_runtime(exported, [np.arange(size, dtype=np.float32)], tmp_path)[0].tolist()
+
+    for size in (1, 2, 3):
+        expected = jax.lax.pad(np.arange(1, size, dtype=np.float32), 9.0, [(1, 2, 2)])
+        assert run(lambda x: lax.pad(x[1:], 9.0, [(1, 2, 2)]), size) == expected.tolist()
+    assert run(lambda x: 2 * x, 0) == []
+    with pytest.raises(Exception, match="the size n must be at least 1"):
+        run(lambda x: lax.pad(x, 9.0, [(1, 2, 2)]), 0)

@@ -313,3 +313,21 @@ def test_tracing_with_names_gives_what_tracing_with_integers_does(name):
     exported = stored(with_gradient, spec("a, b, 4"))
     for shape in ((5, 4, 4), (4, 7, 4)):
         assert_trees_close(exported.call(draw(*shape)), lisse.jit(with_gradient)(draw(*shape)), 1e-4)
+
+
+def test_sizes_of_zero_are_refused_for_a_name_and_work_in_a_formula():
+    spread = stored(lambda x: lax.pad(x[1:], 9.0, [(1, 2, 2)]), spec("n"))
+    assert spread.call(np.float32([1, 2, 3])).tolist() == [9, 2, 9, 9, 3, 9, 9]
+    assert spread.call(np.float32([1])).tolist() == [9, 9, 9]
+    with pytest.raises(errors.ShapeError, match="size 0, which isn't n for any n of at least 1"):
+        spread.call(np.float32([]))
+
+
+def test_a_size_that_is_bounded_by_zero_is_stored():
+    rest = stored(lambda x: lnp.ones(export.max_dim(x.shape[0] - 3, 0)), spec("n"))
+    assert [rest.call(draw(n)).shape for n in (2, 5)] == [(0,), (2,)]
+
+
+def test_the_gradient_of_a_strided_slice_that_turns_out_empty():
+    slopes = stored(lisse.grad(lambda x: x[1::2].sum()), spec("n"))
+    assert [slopes.call(draw(n)).tolist() for n in (1, 4)] == [[0], [0, 1, 0, 1]]

@@ -97,6 +97,10 @@ Name OnnxBuilder::size(Dim value) {
   Name& sum = known_["size " + to_string(value)];
   if (!sum.empty()) return sum;
   for (const SizeTerm& term : terms_of(value)) {
+    // A formula with a constant term holds only for names of at least 1.
+    if (term.factors.empty()) {
+      for (const std::string& name : names_in(value)) guarded_.insert(name);
+    }
     Name product = term.coefficient == 1 && !term.factors.empty() ? "" : size(term.coefficient);
     for (const Factor& each : term.factors)
       product = product.empty() ? factor(each) : add("Mul", {product, factor(each)});
@@ -154,12 +158,22 @@ std::shared_ptr<const proto::Graph> OnnxBuilder::subgraph(std::vector<proto::Val
   return graph;
 }
 
+// ONNX has no assertion, but a runtime refuses an index out of range, and says in which node.
+Name OnnxBuilder::guard(const std::string& name) {
+  const Name is_too_small = cast(add("Less", {size(Dim::named(name)), size(1)}), int64);
+  Name result = add("Gather", {size(0), is_too_small});
+  main_.nodes.back().name = fmt::format("the size {} must be at least 1", name);
+  return result;
+}
+
 proto::Graph OnnxBuilder::finish(std::vector<proto::ValueInfo> inputs, const Names& results,
                                  std::vector<proto::ValueInfo> outputs) {
   for (size_t i = 0; i < results.size(); ++i) main_.nodes.push_back({"Identity", {results[i]}, {outputs[i].name}});
   main_.inputs = std::move(inputs);
-  main_.outputs = std::move(outputs);
+  main_.outputs = outputs;
+  for (const std::string& name : std::set(guarded_)) main_.outputs.push_back(info_of(guard(name), {int64, {1}}));
   drop_unused(main_);
+  main_.outputs = std::move(outputs);
   return std::move(main_);
 }
 

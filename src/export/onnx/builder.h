@@ -56,6 +56,7 @@ class OnnxBuilder {
 
   Name size(Dim value);
   Name factor(const Factor& value);
+  Name guard(const std::string& name);
 
   const Signature& signature_;
   Names inputs_;
@@ -64,7 +65,8 @@ class OnnxBuilder {
   int64_t next_name_ = 0;
   std::map<std::string, Name> known_;  // constants and sizes, which all lie in the main graph
   std::map<Name, Reshaped> reshaped_;
-  Arrays kept_;  // so that no other array gets the address of a constant
+  std::set<std::string> guarded_;  // the named sizes for which 0 would give wrong shapes
+  Arrays kept_;                    // so that no other array gets the address of a constant
 };
 
 }  // namespace lisse::exporting
