@@ -3,6 +3,8 @@
 
 #include "lisse/numpy.h"
 #include "numpy/common.h"
+#include "numpy/formula.h"
+#include "numpy/series.h"
 #include "primitives/sizes.h"
 
 namespace lisse {
@@ -208,7 +210,14 @@ Array hanning(int64_t size, Caller) {
 }
 
 Array kaiser(int64_t size, const ArrayLike& beta) {
-  return i0(beta * window(size, [](const Array& t) { return sqrt((1 - t) * (1 + t)); })) / i0(beta);
+  require_real(beta, "kaiser");
+  const Array radius = window(size, [](const Array& t) { return sqrt((1 - t) * (1 + t)); });
+  // Scaled, since i0 overflows where the ratio doesn't.
+  const auto ratio = [](const Arrays& in) {
+    return bessel_i(in[0] * in[1], 0, /*scaled=*/true) / bessel_i(in[0], 0, /*scaled=*/true) *
+           exp(in[0] * sign(in[0]) * (in[1] - 1));
+  };
+  return fused_inexact("kaiser", {beta, radius}, ratio, float64);
 }
 
 Array polyval(const ArrayLike& p, const ArrayLike& x) {

@@ -1,6 +1,7 @@
 #include "primitives/windows.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/symbolic.h"
 #include "primitives/elementwise.h"
@@ -134,6 +135,58 @@ std::pair<Windows, Arrays> single_window(const Array& x, Inputs starts, const Sh
   return window;
 }
 
+// For each element of windows of this shape, which window it is in.
+Array window_numbers(const Shape& count, const Shape& shape) {
+  const DType counter = is_at_least(INT32_MAX, element_count(count)) == true ? int32 : int64;
+  return lax::broadcast_in_dim(lax::reshape(lax::iota(counter, element_count(count)), count), shape,
+                               axis_range(0, std::ssize(count)));
+}
+
+// The places of x at which a scatter's updates meet. Each function gives a value for every update.
+struct Places {
+  const Array& x;
+  Inputs starts;
+  const Windows& windows;
+
+  Array combined(const Array& initial, const Array& parts, ScalarOp op) const {
+    return gather(scatter(initial, starts, parts, windows, op), starts, windows);
+  }
+  Array sum_of_others(const Array& parts) const {
+    return combined(zeros_of({parts.dtype(), x.shape()}), parts, kAdd) - parts;
+  }
+  // True for one update at each place: that of the greatest key, and among those of the greatest rank.
+  Array is_greatest(const Array& key, const Array& rank) const {
+    const int64_t least = rank.dtype() == int32 ? INT32_MIN : INT64_MIN;
+    const Array is_tied = key == combined(lax::full(x.shape(), -HUGE_VAL, key.dtype()), key, kMax);
+    return rank == combined(lax::full(x.shape(), least, rank.dtype()), lax::select(is_tied, rank, least), kMax);
+  }
+
+  // The whole product over each update's own factor, but with no division by zero or infinity.
+  Array quotient(const Array& updates) const {
+    const Array is_zero = updates == 0, is_infinite = lax::abs(updates) == HUGE_VAL;
+    const Array regular = lax::select(is_zero, 1, lax::select(is_infinite, lax::sign(updates), updates));
+    const Array zeros = sum_of_others(cast(is_zero, {int32}));
+    // A lone zero among the others stays a factor, since the second derivative comes from it.
+    const Array factor = lax::select(zeros == 1, sum_of_others(lax::select(is_zero, updates, 0)), 1);
+    const Array finite = lax::select(zeros <= 1, combined(x, regular, kMul) / regular * factor, 0);
+    return finite * lax::select(sum_of_others(cast(is_infinite, {int32})) > 0, HUGE_VAL, lax::full_like(finite, 1));
+  }
+
+  // The whole product may be out of range where that of the others isn't, so the least and the greatest factor are
+  // kept out of it.
+  Array product_of_others(const Array& updates) const {
+    const Array magnitude = lax::abs(lax::stop_gradient(updates));
+    const Array size = lax::select(lax::is_finite(magnitude), magnitude, HUGE_VAL);
+    const Array numbers = window_numbers(starts[0].shape(), updates.shape());
+    const Array least = is_greatest(-size, -numbers), greatest = is_greatest(size, numbers);
+    const auto factor = [&](const Array& is_end) {
+      const Array zeros = zeros_of({updates.dtype(), x.shape()});
+      return lax::select(is_end, 1, combined(zeros, lax::select(is_end, updates, 0), kAdd));
+    };
+    return quotient(lax::select(least | greatest, 1, updates)) * (factor(least) * factor(greatest));
+  }
+};
+
 }  // namespace
 
 Attributes Gather::attributes() const { return attributes_of(windows_); }
@@ -198,25 +251,14 @@ Array Scatter::tangent(Inputs primals, Inputs tangents, const Array& result) con
   return combine_ == kMul ? product_tangent(primals, tangents) : extreme_tangent(primals, tangents, result);
 }
 
-// An update's slope is the product of the other factors at its place, found without dividing by zero.
 Array Scatter::product_tangent(Inputs primals, Inputs tangents) const {
   const Array &x = primals[0], &updates = primals[1];
   const Inputs starts = primals.from(2);
   Array total;
   if (!tangents[0].is_null()) total = tangents[0] * scatter(lax::full_like(x, 1), starts, updates, windows_, kMul);
   if (tangents[1].is_null()) return total;
-  const auto at_each_place = [&](const Array& initial, const Array& parts, ScalarOp op) {
-    return gather(scatter(initial, starts, parts, windows_, op), starts, windows_);
-  };
-  const auto sum_of_others = [&](const Array& parts) {
-    return at_each_place(zeros_of({parts.dtype(), x.shape()}), parts, kAdd) - parts;
-  };
-  const Array is_zero = updates == 0, nonzero = lax::select(is_zero, 1, updates);
-  const Array zeros = sum_of_others(cast(is_zero, {int32}));
-  // A lone zero among the others stays a factor, since the second derivative comes from it.
-  const Array factor = lax::select(zeros == 1, sum_of_others(lax::select(is_zero, updates, 0)), 1);
-  const Array others = lax::select(zeros <= 1, at_each_place(x, nonzero, kMul) / nonzero * factor, 0);
-  return scatter(or_zeros(total, x.type()), starts, tangents[1] * others, windows_, kAdd);
+  const Array slopes = Places{x, starts, windows_}.product_of_others(updates);
+  return scatter(or_zeros(total, x.type()), starts, tangents[1] * slopes, windows_, kAdd);
 }
 
 // Equal extremes share the derivative, and a NaN counts as one. The losers' is selected away, since it may be infinite.
@@ -241,10 +283,8 @@ Arrays Scatter::transpose(Inputs cotangents, Inputs known, Types in) const {
   const Shape& count = in[2].shape;
   if (!combine_ && element_count({count.begin() + windows_.batch_axes, count.end()}) != 1) {
     // Of several writes to one place, only the last counts. Writing each window's number shows which that is.
-    const DType counter = is_at_least(INT32_MAX, element_count(count)) == true ? int32 : int64;
-    const Array numbers = lax::broadcast_in_dim(lax::reshape(lax::iota(counter, element_count(count)), count),
-                                                in[1].shape, axis_range(0, in[2].ndim()));
-    const Array winners = scatter(lax::full(in[0].shape, -1, counter), starts, numbers, windows_);
+    const Array numbers = window_numbers(count, in[1].shape);
+    const Array winners = scatter(lax::full(in[0].shape, -1, numbers.dtype()), starts, numbers, windows_);
     results[1] = lax::select(gather(winners, starts, windows_) == numbers, results[1], 0);
   }
   return results;

@@ -26,8 +26,20 @@ Array log_rising(const Array& z, const Array& m) {
   const Array start = lax::select(large, z, kLarge), step = lax::select(large, m, 0), end = start + step;
   const Array series = (start - 0.5) * lax::log1p(step / start) + step * (lax::log(end) - 1) +
                        (stirling_tail(end) - stirling_tail(start));
-  return lax::select(large, series, log_gamma(z + m) - log_gamma(z));
+  const Array limit = lax::select(m == 0, 0, lax::stop_gradient(m) * kInfinity);
+  return lax::select(z == kInfinity, limit, lax::select(large, series, log_gamma(z + m) - log_gamma(z)));
 }
+
+// The operands of the beta function, in order. Where the pole of gamma(lesser) cancels that of gamma(lesser + greater),
+// beta(lesser, greater) is (-1)^greater * beta(1 - lesser - greater, greater).
+struct BetaOperands {
+  BetaOperands(const Array& a, const Array& b)
+      : lesser(lax::select(a < b, a, b)),
+        greater(lax::select(a < b, b, a)),
+        mirrored(is_pole(lesser) & is_pole(a + b) & (greater > 0) & lax::is_finite(lesser)) {}
+
+  Array lesser, greater, mirrored;
+};
 
 // zeta(s, q) for a positive q: the first terms as they are, and the rest by the Euler-Maclaurin formula.
 Array hurwitz_sum(const Array& s, const Array& q) {
@@ -127,15 +139,19 @@ Array poch(const ArrayLike& z, const ArrayLike& m) {
 
 Array betaln(const ArrayLike& a, const ArrayLike& b) {
   return fused_wide("betaln", {a, b}, [](const Arrays& in) {
-    const Array in_order = in[0] < in[1], lesser = lax::select(in_order, in[0], in[1]);
-    return log_gamma(lesser) - log_rising(lax::select(in_order, in[1], in[0]), lesser);
+    const BetaOperands given(in[0], in[1]);
+    const BetaOperands used(lax::select(given.mirrored, 1 - in[0] - in[1], given.lesser), given.greater);
+    const Array is_infinite = (is_pole(used.lesser) | is_pole(used.greater)) & ~is_nan(in[0] + in[1]);
+    return lax::select(is_infinite, kInfinity, log_gamma(used.lesser) - log_rising(used.greater, used.lesser));
   });
 }
 
 Array beta(const ArrayLike& a, const ArrayLike& b) {
   return fused_wide("beta", {a, b}, [](const Arrays& in) {
     const auto sign = [](const Array& x) { return lax::select(is_pole(x), 1, gammasgn(x)); };
-    return sign(in[0]) * sign(in[1]) * sign(in[0] + in[1]) * lax::exp(betaln(in[0], in[1]));
+    const BetaOperands given(in[0], in[1]);
+    const Array usual = sign(in[0]) * sign(in[1]) * sign(in[0] + in[1]);
+    return lax::select(given.mirrored, alternating(given.greater), usual) * lax::exp(betaln(in[0], in[1]));
   });
 }
 

@@ -135,7 +135,10 @@ Array rel_entr(const ArrayLike& p, const ArrayLike& q) {
     const Array at_edge = ((in[0] <= 0) | (in[1] <= 0)) & ~is_nan(in[0] + in[1]);
     const Array share = lax::select(at_edge, 1, in[0]), model = lax::select(at_edge, 1, in[1]);
     const Array is_infinite = at_edge & ((in[0] != 0) | (in[1] < 0));
-    return lax::select(is_infinite, kInfinity, share * lax::log(share / model));
+    // A ratio keeps more digits than a difference of logarithms, but may be out of range.
+    const Array ratio = lax::stop_gradient(share / model), is_far = (ratio < 1e-18) | (ratio > 1e18);
+    const Array logarithm = lax::log(share / lax::select(is_far, 1, model)) - lax::log(lax::select(is_far, model, 1));
+    return lax::select(is_infinite, kInfinity, share * logarithm);
   });
 }
 

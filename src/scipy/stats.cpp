@@ -148,15 +148,20 @@ constexpr Family kChi2{
     .cancels = true,
 };
 
+// With infinitely many degrees of freedom, it is the normal distribution.
 Array student_log_density(Z z, P p) {
-  return -0.5 * ((p[0] + 1) * lax::log1p(lax::square(z) / p[0]) + lax::log(p[0])) - betaln(0.5 * p[0], 0.5);
+  const Array is_normal = p[0] == kInfinity, df = lax::select(is_normal, 1, p[0]);
+  return lax::select(is_normal, normal_log_density(z, p),
+                     -0.5 * ((df + 1) * lax::log1p(lax::square(z) / df) + lax::log(df)) - betaln(0.5 * df, 0.5));
 }
 Array student_tail(Z z, P p, bool upper) {
+  const Array is_normal = p[0] == kInfinity, df = lax::select(is_normal, 1, p[0]);
   // Near 0, df + z^2 loses z. But there the density at z / sqrt(3) is its mean between 0 and z, up to a term in z^4.
   const Array near_zero = lax::abs(z) < 1e-3, near = lax::select(near_zero, z, 0);
   const Array mean_density = lax::exp(student_log_density(near * std::numbers::inv_sqrt3, p));
-  const Array farther = special::betainc(0.5 * p[0], 0.5, p[0] / (p[0] + lax::square(lax::select(near_zero, 1, z))));
-  return lax::select(near_zero, 0.5 + mirrored(near, upper) * mean_density, symmetric_tail(z, upper, farther));
+  const Array farther = special::betainc(0.5 * df, 0.5, df / (df + lax::square(lax::select(near_zero, 1, z))));
+  const Array far = lax::select(is_normal, special::ndtr(mirrored(z, upper)), symmetric_tail(z, upper, farther));
+  return lax::select(near_zero, 0.5 + mirrored(near, upper) * mean_density, far);
 }
 constexpr Family kStudent{.name = "t", .log_density = student_log_density, .tail = student_tail, .cancels = true};
 

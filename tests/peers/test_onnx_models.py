@@ -143,6 +143,20 @@ NODES = [
     ),
     (
         14,
+        "LSTM",
+        [normal(4, 2, 2), normal(1, 12, 2), normal(1, 12, 3), None, np.int32([0, 3]), normal(1, 2, 3), normal(1, 2, 3)],
+        3,
+        {"hidden_size": 3},
+    ),
+    (
+        14,
+        "GRU",
+        [normal(4, 2, 2), normal(1, 9, 2), normal(1, 9, 3), None, np.int32([0, 3]), normal(1, 2, 3)],
+        2,
+        {"hidden_size": 3},
+    ),
+    (
+        14,
         "GRU",
         [SEQUENCE, normal(1, 9, 2), normal(1, 9, 3), normal(1, 18), LENGTHS],
         2,

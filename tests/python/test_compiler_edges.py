@@ -94,6 +94,27 @@ def test_the_hessian_of_indexed_products_with_zeros(factors):
     assert_allclose(lisse.hessian(product)(jnp.array(factors, float)), [[0, c, b], [c, 0, a], [b, a, 0]], atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "factors",
+    [
+        [1e-30, 1e-30, 2, 3],
+        [1e30, 1, -1e30, 2],
+        [2, -np.inf, 3, 4],
+        [np.inf, 2, -np.inf, 3],
+        [2, np.nan, 3, 4],
+        [0, 0, 0, 2],
+        [2, -2, 2, 2],
+    ],
+)
+def test_the_gradient_of_an_indexed_product_is_that_of_the_other_factors(factors):
+    def total(updates):
+        return jnp.full(3, 0.5).at[jnp.array([1, 1, 1, 1, 2, 7])].mul(updates, mode="drop").sum()
+
+    with np.errstate(over="ignore"):
+        others = np.float32([0.5 * np.prod(np.delete(factors, i)) for i in range(4)] + [0.5, 0])
+    assert_allclose(lisse.grad(total)(np.float32([*factors, 5, 6])), others, rtol=1e-6)
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_running_operations_that_start_at_an_infinity(reverse):
     order = slice(None, None, -1 if reverse else 1)

@@ -66,6 +66,14 @@ def test_fori_loop_with_known_and_traced_bounds(stage, lower, upper):
     assert stage(lambda: total(lower, upper))() == want
 
 
+@pytest.mark.parametrize(("dtype", "unfit"), [("uint8", 300), ("int8", -200), ("uint32", -1)])
+def test_a_bare_bound_must_fit_the_counter(stage, dtype, unfit):
+    trips = stage(lambda n: lax.fori_loop(np.dtype(dtype).type(0), n, lambda _, count: count + 1, 0))
+    assert trips(100) == 100
+    with pytest.raises(errors.OverflowError, match=str(unfit)):
+        trips(unfit)
+
+
 def test_fori_loop_with_known_bounds_is_a_scan():
     assert "scan" in lisse.make_graph(lambda x: lax.fori_loop(0, 3, lambda i, v: v * v, x))(1.0)
     assert "while" in lisse.make_graph(lambda x, n: lax.fori_loop(0, n, lambda i, v: v * v, x))(1.0, 3)

@@ -59,6 +59,31 @@ def test_special_function(name, dtype):
     assert_close(getattr(special, name)(*operands), getattr(scipy.special, name)(*wide), dtype)
 
 
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize(
+    ("name", "ranges"),
+    [
+        ("rel_entr", ([1e-30, 1, 1e30, INF], [1e-30, 1, 1e30, INF])),
+        ("betaln", ([INF, -1, -3, 0], [1, 0.5, 2, 3, 4, -1, 0])),
+        ("beta", ([INF, -1, -3], [1, 2, 3, 4])),
+        ("beta", ([1, 2, -0.5], [INF, -4])),
+    ],
+)
+def test_special_functions_at_poles_and_extremes(name, ranges, dtype):
+    operands, wide = grid(ranges, dtype)
+    assert_close(getattr(special, name)(*operands), getattr(scipy.special, name)(*wide), dtype)
+
+
+@pytest.mark.parametrize("name", ["logpdf", "cdf", "sf"])
+def test_t_with_infinite_degrees_of_freedom(name):
+    operands, wide = grid(([-9, -1, 0, 1e-4, 2], [INF, 3]), "float32")
+    assert_close(getattr(stats.t, name)(*operands), getattr(scipy.stats.t, name)(*wide), "float32")
+
+
+def test_a_kaiser_window_whose_bessel_functions_overflow():
+    assert_allclose(lnp.kaiser(9, 100), np.kaiser(9, 100), rtol=1e-5, atol=1e-37)
+
+
 def test_polygamma_of_fixed_and_traced_orders():
     x, orders = np.array([-7.3, -0.4, 0.01, 1, 6.5, 300]), np.array([[0], [1], [2], [7]])
     want = scipy.special.polygamma(orders, x)

@@ -125,7 +125,11 @@ Arrays unrolled(const Cell& cell, const Kind& kind, const Arrays& initial, const
       next[i] = where(in.back(), next[i], i < kind.states ? in[i] : cast_like(0, in[0]));
     return next;
   };
-  return flat::scan(body, initial, sliced, {.reverse = is_reversed});
+  Arrays results = flat::scan(body, initial, sliced, {.reverse = is_reversed});
+  // ONNX doesn't say what an empty sequence ends in. ONNX Runtime gives zeros, not the initial state.
+  for (size_t i = 0; use.has(4) && i < kind.states; ++i)
+    results[i] = where(expand_dims(use.with_rank(4, 1) > 0, 1), results[i], 0);
+  return results;
 }
 
 Results recurrent(const Use& use, const Kind& kind) {

@@ -9,6 +9,7 @@
 #include "ir/stage.h"
 #include "lisse/control_flow.h"
 #include "lisse/jit_settings.h"
+#include "primitives/indexing.h"
 #include "primitives/rules.h"
 #include "transforms/control/primitives.h"
 #include "transforms/masks.h"
@@ -276,6 +277,19 @@ Arrays run_scan(const Function& body, Arrays init, const Arrays& xs, const ScanO
 }
 
 // The number of steps between two stored integers of one dtype.
+// A bare number takes the counter's dtype. If it is traced, whether it fits is known only when the program runs.
+Array as_counter(const ArrayLike& bound, ElementType counter) {
+  const Array value = converted(bound, counter);
+  const bool may_wrap = itemsize(counter.dtype) < itemsize(bound.dtype()) || is_unsigned(counter.dtype);
+  if (bound.is_tracer() && bound.weak() && bound.dtype() != counter.dtype && may_wrap) {
+    const Array given = bound;
+    check((cast(value, given.type().element()) != given) | ((value < 0) != (given < 0)), given, ErrorKind::kOverflow,
+          fmt::format("fori_loop counts in {}, in which its bound {{}} doesn't fit", counter.dtype),
+          "give the other bound a wider dtype");
+  }
+  return value;
+}
+
 int64_t steps_between(const Array& lower, const Array& upper) {
   const auto bits = [](const Array& bound) {
     return bound.dtype() == uint64 ? bound.item<uint64_t>({nullptr})
@@ -326,7 +340,7 @@ Arrays fori_loop(const ArrayLike& lower, const ArrayLike& upper, const CountedSt
   if (!is_integer(counter.dtype)) {
     throw DTypeError(fmt::format("fori_loop has no integer dtype for both {} and {}", lower.type(), upper.type()));
   }
-  const Array first = converted(lower, counter), end = converted(upper, counter);
+  const Array first = as_counter(lower, counter), end = as_counter(upper, counter);
   // The counter is carried last, so that the others keep their numbers in errors.
   const auto step = [&](Arrays carry) {
     const Array i = carry.back();
