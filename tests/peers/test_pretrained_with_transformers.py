@@ -293,3 +293,12 @@ def test_the_example_lowers_the_held_out_loss(tmp_path):
     assert after < before - 0.5
     ids = torch.tensor([[0, 1, 2, 3] * 16])
     assert transformers.GPT2LMHeadModel.from_pretrained(tmp_path / "tuned")(ids, labels=ids).loss < before - 0.5
+
+
+def test_pairs_of_texts_are_framed_and_cut_as_transformers_does(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\nc\n")
+    ours, peer = Tokenizer.from_pretrained(tmp_path), transformers.BertTokenizerFast.from_pretrained(tmp_path)
+    firsts, seconds = ["a b c a b c", "a", "a b c", "", "c b a c"], ["c", "b c a b c a", "c b a", "a b", "a b c"]
+    for length in (None, 5, 6, 8):
+        expected = peer(firsts, seconds, padding=True, truncation=length is not None, max_length=length)
+        assert {k: v.tolist() for k, v in ours.encode_batch(firsts, length, pairs=seconds).items()} == dict(expected)

@@ -148,6 +148,11 @@ def test_a_batch_is_padded_and_keeps_its_frame_when_it_is_cut(tmp_path):
     batch = tokenizer.encode_batch(["a b c", "c"], max_length=4)
     assert batch["input_ids"].tolist() == [[2, 4, 5, 3], [2, 6, 3, 0]]
     assert batch["attention_mask"].tolist() == [[1, 1, 1, 1], [1, 1, 1, 0]]
+    batch = tokenizer.encode_batch(["a b c"], max_length=6, pairs=["c"])
+    assert batch["input_ids"].tolist() == [[2, 4, 5, 3, 6, 3]]
+    assert batch["token_type_ids"].tolist() == [[0, 0, 0, 0, 1, 1]]
+    with pytest.raises(lisse.errors.ValueError, match="no form for a pair"):
+        ByteTokenizer().encode_batch(["a"], pairs=["b"])
     assert tokenizer.encode_batch([])["input_ids"].shape == (0, 0)
     assert ByteTokenizer().encode_batch(["abc", "d"], 2)["input_ids"].tolist() == [[97, 98], [100, 0]]
     with pytest.raises(lisse.errors.ValueError, match="needs 2 tokens"):

@@ -103,6 +103,11 @@ class Codec:
         tokens: list[int] = tokenizer.encode_batch([text], **options)[0].ids
         return tokens
 
+    def encode_pair(self, first: str, second: str) -> tuple[list[int], list[int]]:
+        """The ids of two texts with the tokens round and between them, and the type of each."""
+        encoding = self._tokenizer.encode_batch([(first, second)])[0]
+        return encoding.ids, encoding.type_ids
+
     def decode(self, tokens: Sequence[int]) -> str:
         text: str = self._tokenizer.decode(list(tokens))
         return text

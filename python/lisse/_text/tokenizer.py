@@ -43,21 +43,28 @@ class Tokenizer(ABC):
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, with whatever tokens the model expects round it."""
 
-    def encode_batch(self, texts: Iterable[str], max_length: int | None = None) -> dict[str, np.ndarray]:
+    def encode_batch(
+        self, texts: Iterable[str], max_length: int | None = None, *, pairs: Iterable[str] | None = None
+    ) -> dict[str, np.ndarray]:
         """The "input_ids" and "attention_mask" that a model takes, with each row padded at its end to the longest.
 
         A text of more than `max_length` tokens loses its end, but keeps the tokens that the model expects round it.
+        `pairs` has a second text for each, and adds "token_type_ids". Of two texts, the longer is cut first.
         """
-        if isinstance(texts, str):
+        if isinstance(texts, str) or isinstance(pairs, str):
             raise errors.DTypeError("encode_batch takes a list of texts, and encode takes one")
         if max_length is not None and max_length < 1:
             raise errors.ValueError(f"max_length must be at least 1, not {max_length}")
-        rows = [self.encode(text) if max_length is None else self._cut(text, max_length) for text in texts]
-        lengths = np.array([len(row) for row in rows], np.int32)
-        mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
-        ids = np.zeros(mask.shape, np.int32)
-        ids[mask] = [token for row in rows for token in row]
-        return {"input_ids": ids, "attention_mask": mask.astype(np.int32)}
+        if pairs is None:
+            return _batch_of([self.encode(t) if max_length is None else self._cut(t, max_length) for t in texts])
+        firsts, seconds = list(texts), list(pairs)
+        if len(firsts) != len(seconds):
+            raise errors.ValueError(f"encode_batch got {len(firsts)} texts, but {len(seconds)} to pair them with")
+        rows = [self._pair(first, second, max_length) for first, second in zip(firsts, seconds, strict=True)]
+        return _batch_of([ids for ids, _ in rows]) | {"token_type_ids": _padded([types for _, types in rows])}
+
+    def _pair(self, first: str, second: str, length: int | None) -> tuple[list[int], list[int]]:
+        raise errors.ValueError("this tokenizer has no form for a pair of texts\n  hint: join them into one")
 
     def _cut(self, text: str, length: int) -> list[int]:
         return self.encode(text)[:length]
@@ -81,6 +88,17 @@ class Tokenizer(ABC):
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Copies the tokenizer's files, with its chat template, into a model's folder."""
         raise errors.ValueError("this tokenizer has no files to save")
+
+
+def _padded(rows: list[list[int]]) -> np.ndarray:
+    table = np.zeros((len(rows), max(map(len, rows), default=0)), np.int32)
+    for line, row in zip(table, rows, strict=True):
+        line[: len(row)] = row
+    return table
+
+
+def _batch_of(rows: list[list[int]]) -> dict[str, np.ndarray]:
+    return {"input_ids": _padded(rows), "attention_mask": _padded([[1] * len(row) for row in rows])}
 
 
 def _utf8(text: str) -> bytes:
@@ -165,6 +183,25 @@ class PretrainedTokenizer(Tokenizer):
             raise errors.ValueError(f"max_length is {length}, but the model needs {added} tokens round each text")
         before = next(i for i in range(added + 1) if framed[i : i + len(bare)] == bare)
         return framed[: before + length - added] + framed[before + len(bare) :]
+
+    def _pair(self, first: str, second: str, length: int | None) -> tuple[list[int], list[int]]:
+        a, b = self._ids(first), self._ids(second)
+        ids, types = self._codec.encode_pair(first, second)
+        added = len(ids) - len(a) - len(b)
+        if added == 0:  # nothing would show the model where the second text starts
+            return super()._pair(first, second, length)
+        if length is None or len(ids) <= length:
+            return ids, types
+        if length < added:
+            raise errors.ValueError(f"max_length is {length}, but the model needs {added} tokens round each pair")
+        room = length - added
+        of_shorter = min(len(a), len(b), room // 2)
+        of_a = of_shorter if len(a) <= len(b) else room - of_shorter
+        a_start = next(i for i in range(added + 1) if ids[i : i + len(a)] == a)
+        b_start = next(i for i in range(len(a) + added, len(a) - 1, -1) if ids[i : i + len(b)] == b)
+        for row in (ids, types):
+            del row[b_start + room - of_a : b_start + len(b)], row[a_start + of_a : a_start + len(a)]
+        return ids, types
 
     def _ids(self, text: str, **options: bool) -> list[int]:
         _utf8(text)
