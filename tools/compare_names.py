@@ -49,7 +49,7 @@ def table() -> str:
     modules = {suffix: importlib.import_module("jax" + suffix) for suffix in MODULES}
     for suffix, theirs in modules.items():
         ours, names = importlib.import_module("lisse" + suffix), public_names(theirs)
-        missing = sorted((name for name in names if not hasattr(ours, name)), key=str.lower)
+        missing = sorted((name for name in names if not hasattr(ours, name)), key=lambda name: (name.lower(), name))
         listed = ", ".join(f"`{name}`" for name in missing)
         rows.append(f"| `jax{suffix}` | {len(names) - len(missing)} of {len(names)} | {listed} |")
     return "\n".join(rows)

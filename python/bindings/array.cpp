@@ -141,6 +141,8 @@ const Registration array_names("", [](Scope& /*core*/) {
               block_until_ready(to_array(self));
               return self;
             });
+  array.def("copy_to_host_async", "(self) -> None",
+            "A hint, which has no effect: an array on a GPU is copied when it is read.", [](const Array&) {});
 });
 
 template <class Function>

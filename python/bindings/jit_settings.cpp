@@ -1,9 +1,10 @@
-// Turning jit off, stepping out of it, and the log of cache misses.
+// Turning jit off, stepping out of it, the precision that it compiles for, and the log of cache misses.
 #include "lisse/jit_settings.h"
 
 #include <memory>
 
 #include "bind.h"
+#include "runtime/gpu/precision.h"
 
 namespace lisse::python {
 namespace {
@@ -25,6 +26,12 @@ const Registration jit_settings_names("", [](Scope& m) {
         [](bool disable) { return JitScope{std::make_shared<DisableJit>(disable)}; });
   m.def("ensure_compile_time_eval", "() -> JitScope", "Runs at once the operations that have no traced operand.",
         [] { return JitScope{std::make_shared<EnsureCompileTimeEval>()}; });
+  m.def("choose_matmul_precision", "(name: str) -> JitScope", "Sets the precision of products for this thread.",
+        [](const std::string& name) { return JitScope{std::make_shared<gpu::MatmulPrecision>(name)}; });
+  m.def("matmul_precision", "() -> str", "The precision of products on this thread.",
+        [] { return std::string(gpu::matmul_precision()); });
+  m.def("set_matmul_precision", "(name: str) -> None", "Sets it for the process.",
+        [](const std::string& name) { gpu::set_matmul_precision(name); });
   m.def("jit_disabled", "() -> bool", "Whether jit is off for this thread.", config::disable_jit);
   m.def("set_jit_disabled", "(disabled: bool) -> None", "Turns jit off for the process.", config::set_disable_jit);
   m.def("explain_cache_misses", "() -> bool", "Whether to log why a function is traced again.",

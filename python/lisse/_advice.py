@@ -10,6 +10,7 @@ _ADVICE = {
     "lisse.explain_cache_misses": "use config.update('explain_cache_misses', True)",
     "lisse.float0": "the tangent of an integer is integer zeros",
     "lisse.log_compiles": "use config.update('explain_cache_misses', True), or count them with stats()",
+    "lisse.numpy_rank_promotion": "ranks are always promoted, as in NumPy; assert the shapes that matter",
     "lisse.profiler": "use `with lisse.profile() as p:`, then p.trace(path); named_scope labels the parts",
     "lisse.tree_map": "use tree.map",
     "lisse.nn.CrossEntropyLoss": "use optim.softmax_cross_entropy_with_integer_labels",

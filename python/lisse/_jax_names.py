@@ -1,4 +1,4 @@
-"""Names that programs written for JAX call, and that have nothing to change here."""
+"""Names that programs written for JAX call, and that take little here."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,8 +13,14 @@ def effects_barrier() -> None:
 
 @contextlib.contextmanager
 def default_matmul_precision(precision: str | None) -> Iterator[None]:
-    """Accepted for JAX's sake, with no effect: products always have full precision."""
-    yield
+    """Whether NVIDIA's libraries may multiply float32 in TF32, in the calls that this thread makes inside this context.
+
+    "high", "tensorfloat32" and "bfloat16" allow it; "highest" and "float32" forbid it; "default" and None leave it to
+    LISSE_TF32. Other devices always have full precision. A compiled function has one precision throughout, so put the
+    context round its call: inside it, there is no effect.
+    """
+    with contextlib.closing(_core.choose_matmul_precision("default" if precision is None else precision)):
+        yield
 
 
 @contextlib.contextmanager

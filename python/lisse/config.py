@@ -8,26 +8,29 @@
 - `index_mode`: "error" raises IndexError for an index out of range; "jax" clamps reads and drops writes.
 - `packed_bytes_limit`: the most memory for second, packed copies of weights; 0 turns them off.
 - `num_cpu_devices`: how many devices share this process's CPUs. It can only grow.
+- `default_matmul_precision`: as the context manager of that name, for every thread.
+- `compilation_cache_dir`: the folder of compiled kernels. It is the variable LISSE_CACHE_DIR; None unsets it.
 
-A setting that JAX has too may have `jax_` before its name. JAX's `platform_name`, `platforms`,
-`default_matmul_precision` and `threefry_partitionable` are accepted if they ask for what Lisse does anyway. Those of
-its compilation cache have no effect: kernels are always kept on disk, where LISSE_CACHE_DIR says.
+A setting that JAX has too may have `jax_` before its name. JAX's `platform_name`, `platforms` and
+`threefry_partitionable` are accepted if they ask for what Lisse does anyway. The other settings of its compilation
+cache, such as the least time or size of an entry, have no effect: every kernel is kept.
 """
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from lisse import _core, _tracebacks
-from lisse._sharding.mesh import default_backend
+from lisse._sharding.mesh import require_platform
 
 __all__ = ["read", "update"]
 
 # JAX has several ways to hide its frames, which are all one here.
 _FILTERING = ("auto", "off", "tracebackhide", "remove_frames", "quiet_remove_frames")
 
-# The starts of their names. Any precision allows the full one that products have, and kernels are always cached.
-_WITHOUT_EFFECT = ("jax_default_matmul_precision", "jax_compilation_cache_", "jax_persistent_cache_")
+# The starts of their names.
+_WITHOUT_EFFECT = ("jax_compilation_cache_", "jax_persistent_cache_")
 
 # How each is read, and how it is set.
 _FLAGS: dict[str, tuple[Callable[[], bool], Callable[[bool], None]]] = {
@@ -42,17 +45,18 @@ _FLAGS: dict[str, tuple[Callable[[], bool], Callable[[bool], None]]] = {
 
 
 def _unknown(name: str) -> str:
-    names = ", ".join(
-        map(repr, [*_FLAGS, "traceback_filtering", "index_mode", "num_cpu_devices", "packed_bytes_limit"])
-    )
+    others = "traceback_filtering index_mode num_cpu_devices packed_bytes_limit"
+    names = ", ".join(map(repr, [*_FLAGS, *others.split(), "default_matmul_precision", "compilation_cache_dir"]))
     return f"there is no setting {name!r}; the settings are {names}"
 
 
-def _require_platform(name: str, wishes: str | None) -> None:
-    backend = default_backend()
-    if wishes and not {"cpu": {"cpu"}, "gpu": {"gpu", "cuda", "rocm"}}[backend] & set(str(wishes).split(",")):
-        hint = "choose the device with the environment variable LISSE_DEVICE"
-        _core.fail("ValueError", f"{name} can't be {wishes!r}: this process computes on the {backend}", hint)
+def _set_cache_folder(name: str, folder: Any) -> None:
+    if folder is None or folder == "":
+        os.environ.pop("LISSE_CACHE_DIR", None)
+    elif not isinstance(folder, str | os.PathLike) or "://" in os.fspath(folder):
+        _core.fail("ValueError", f"{name} must be the path of a local folder, not {folder!r}")
+    else:
+        os.environ["LISSE_CACHE_DIR"] = os.path.abspath(os.path.expanduser(folder))
 
 
 def update(name: str, val: Any) -> None:
@@ -73,8 +77,12 @@ def update(name: str, val: Any) -> None:
         _core.set_jax_indexing(val == "jax")
     elif name == "packed_bytes_limit":
         _core.set_packed_bytes_limit(val)
+    elif name.removeprefix("jax_") == "default_matmul_precision":
+        _core.set_matmul_precision("default" if val is None else val)
+    elif name.removeprefix("jax_") == "compilation_cache_dir":
+        _set_cache_folder(name, val)
     elif name in ("jax_platform_name", "jax_platforms"):
-        _require_platform(name, val)
+        require_platform(name, val)
     elif name == "jax_threefry_partitionable":
         if not val:
             _core.fail("ValueError", f"{name} can't be {val!r}: Lisse has only the partitionable generator")
@@ -94,6 +102,10 @@ def read(name: str) -> Any:
         return "jax" if _core.jax_indexing() else "error"
     if name == "packed_bytes_limit":
         return _core.packed_bytes_limit()
+    if name.removeprefix("jax_") == "default_matmul_precision":
+        return _core.matmul_precision()
+    if name.removeprefix("jax_") == "compilation_cache_dir":
+        return os.environ.get("LISSE_CACHE_DIR")
     raise AttributeError(_unknown(name))
 
 

@@ -112,6 +112,7 @@ Array process_allgather(const ArrayLike& x, bool tiled) {
   ArrayType all{value.dtype(), value.shape()};
   const Buffer gathered =
       all_gather_buffers(fmt::format("process_allgather of {}", all), buffer_of(value), all.nbytes());
+  if (tiled && process_count() == 1) return stored_array(all, gathered);
   if (!tiled || all.shape.empty()) all.shape.insert(all.shape.begin(), 1);
   all.shape[0] = all.shape[0] * process_count();
   return stored_array(all, gathered);

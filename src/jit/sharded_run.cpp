@@ -21,6 +21,7 @@
 #include "primitives/placement.h"
 #include "runtime/devices.h"
 #include "runtime/gpu/backends.h"
+#include "runtime/gpu/precision.h"
 #include "runtime/shards.h"
 #include "transforms/masks.h"
 
@@ -217,7 +218,9 @@ Arrays run_sharded(const GraphPtr& graph, Inputs arguments, const Mask& donated,
     if (shards_of(argument) == nullptr) buffer_of(argument);  // throws if it was donated, before any compilation
   }
   require_one_place(arguments, name);
-  const auto program = graph->derived<ShardedProgram>(key_of(arguments, donated), [&] {
+  std::string key = key_of(arguments, donated);
+  if (const std::optional<bool> is_tf32 = gpu::chosen_tf32()) key += *is_tf32 ? " tf32" : " f32";
+  const auto program = graph->derived<ShardedProgram>(key, [&] {
     ShardedGraph sharded = shard_graph(graph, shardings_of(arguments));
     addressable_positions(sharded.mesh);  // throws if it can't be run on
     if (gpu::is_gpu(sharded.mesh))

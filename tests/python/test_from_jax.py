@@ -1,12 +1,15 @@
 """The names that are there for programs written for JAX."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lisse
 import lisse.numpy as jnp
-from lisse import errors, grad, jit, nn, vmap
+from lisse import errors, grad, jit, lax, nn, vmap
+from lisse.experimental import io_callback
 
 X = np.array([0.5, -1.5, 100.0], np.float32)
 
@@ -91,11 +94,57 @@ def test_a_function_that_breaks_cannot_be_lowered():
         jit(lambda x: x if x > 0 else -x).lower(1.0)
 
 
-def test_the_settings_of_the_compilation_cache_change_nothing(tmp_path):
-    lisse.config.update("jax_compilation_cache_dir", str(tmp_path))
+def test_the_folder_of_the_compilation_cache_can_be_set(tmp_path, monkeypatch):
+    monkeypatch.setenv("LISSE_CACHE_DIR", str(tmp_path / "before"))
+    lisse.config.update("jax_compilation_cache_dir", tmp_path / "kernels")
     lisse.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    assert_array_equal(jit(jnp.negative)(X), -X)
-    assert list(tmp_path.iterdir()) == []
+    assert_allclose(jit(lambda x: jnp.arctan(x) * x - jnp.cbrt(x))(X), np.arctan(X) * X - np.cbrt(X), rtol=1e-5)
+    assert {path.parent for path in tmp_path.glob("*/*")} == {Path(lisse.config.jax_compilation_cache_dir)}
+    with pytest.raises(errors.ValueError, match="local folder"):
+        lisse.config.update("jax_compilation_cache_dir", "gs://bucket")
+
+
+def test_a_matmul_precision_is_checked_and_lasts_for_its_context():
+    with lisse.default_matmul_precision("high"):
+        with pytest.raises(errors.ValueError, match="'hihgest'"), lisse.default_matmul_precision("hihgest"):
+            pass
+        assert lisse.config.jax_default_matmul_precision == "high"
+    assert lisse.config.jax_default_matmul_precision == "default"
+    with pytest.raises(errors.ValueError, match="no matmul precision"):
+        lisse.config.update("jax_default_matmul_precision", "fast")
+
+
+@pytest.mark.parametrize("donate", ["none", "all", "all-except-first"])
+def test_a_jitted_module_can_be_lowered(donate):
+    model, x = nn.Linear(3, 2, key=lisse.random.key(0)), jnp.array(X)
+    y = lisse.filter_jit(model, donate=donate).lower(x).compile()(x)
+    assert_allclose(y, np.asarray(model.weight) @ X + np.asarray(model.bias), rtol=1e-5)
+    assert x.is_deleted() == (donate == "all")
+
+
+def test_an_optimization_barrier_changes_no_value_but_keeps_work_apart():
+    def twice(x):
+        return jnp.sin(x) + jnp.sin(lax.optimization_barrier({"x": x})["x"])
+
+    assert_allclose(jit(vmap(grad(twice)))(X), 2 * np.cos(X), rtol=1e-5)
+    flops = [lisse.explain(f)(X).flops for f in (twice, lambda x: jnp.sin(x) + jnp.sin(x))]
+    assert flops[0] > flops[1]
+
+
+def test_io_callback_runs_for_its_effect_and_refuses_results():
+    seen = []
+    assert jit(lambda x: io_callback(seen.append, None, x + 1, ordered=True))(2.0) is None
+    assert seen == [3]
+    with pytest.raises(errors.ValueError, match="pure_callback"):
+        io_callback(np.sin, X, X)
+
+
+def test_jit_takes_only_the_default_backend():
+    y = jit(jnp.negative, backend=lisse.default_backend())(X)
+    y.copy_to_host_async()
+    assert_array_equal(y, -X)
+    with pytest.raises(errors.ValueError, match="device_put"):
+        jit(jnp.negative, backend="tpu")
 
 
 def test_a_missing_name_says_what_to_use():

@@ -186,6 +186,26 @@ def test_cuda_on_a_fake_driver(on_fake_cuda):
 
 @slow
 @needs_cuda
+@pytest.mark.parametrize("variable", [0, 1])
+def test_the_matmul_precision_chooses_tf32_for_each_call(variable, on_fake_cuda):
+    script = """if True:
+        import lisse, lisse.numpy as lnp, numpy as np
+        x, f = np.full((4, 4), 1 + 2**-15, np.float32), lisse.jit(lnp.matmul)
+        report = lambda: print(int(f(x, np.eye(4)).tolist()[0][0] == 1), end="")
+        report()
+        for name in ("high", "highest", None):
+            with lisse.default_matmul_precision(name):
+                report()
+        lisse.config.update("jax_default_matmul_precision", "tensorfloat32")
+        report()
+    """
+    assert (
+        python("-c", script, **on_fake_cuda, LISSE_GPU_LIBRARIES=1, LISSE_TF32=variable) == f"{variable}10{variable}1"
+    )
+
+
+@slow
+@needs_cuda
 @pytest.mark.parametrize("device", [(80, 108, 163), (90, 132, 227)], ids=["sm_80", "sm_90"])
 def test_the_real_cudnn_plans_attention(device, on_fake_cuda):
     variables = on_fake_cuda | {"FAKE_CUDA_DEVICE": description_of(*device)}

@@ -161,7 +161,6 @@ def test_the_log_is_off_by_default(caplog):
 def test_settings_of_jax_are_accepted_only_if_they_hold():
     lisse.config.update("jax_platform_name", lisse.default_backend())
     lisse.config.update("jax_platforms", "cuda,cpu")
-    lisse.config.update("jax_default_matmul_precision", "highest")
     lisse.config.update("jax_threefry_partitionable", True)
     with pytest.raises(errors.ValueError, match="LISSE_DEVICE"):
         lisse.config.update("jax_platform_name", "tpu")

@@ -286,6 +286,7 @@ table.exempt("reduce reduce_window conv_dimension_numbers padtype_to_pads")
 table.exempt("cond switch while_loop fori_loop scan map associative_scan")  # test_control_flow.py
 table.exempt("psum pmean pmax pmin all_gather axis_index axis_size fft")
 table.exempt("all_to_all pcast ppermute pshuffle psum_scatter pswapaxes pvary")  # test_shard_map.py
+table.exempt("optimization_barrier")  # test_from_jax.py
 table.exempt("with_sharding_constraint")  # test_sharding.py
 table.exempt("approx_max_k approx_min_k broadcast_shapes")  # test_lax_bindings.py
 table.exempt("custom_root custom_linear_solve")  # test_root.py, test_iterative.py

@@ -34,6 +34,7 @@ def test_a_process_with_no_launcher_is_alone():
     lisse.distributed.initialize()
     assert (lisse.process_index(), lisse.process_count(), lisse.devices()) == (0, 1, lisse.local_devices())
     np.testing.assert_array_equal(multihost_utils.process_allgather(np.arange(2)), [[0, 1]])
+    assert multihost_utils.process_allgather(np.float32(1), tiled=True).shape == ()  # as in JAX
     assert multihost_utils.broadcast_one_to_all(5) == 5
     model = (lisse.nn.MLP(2, 2, 2, 1, key=lisse.random.key(0)), lisse.nn.Dropout(0.25))
     for same in (multihost_utils.process_allgather(model, tiled=True), multihost_utils.broadcast_one_to_all(model)):

@@ -23,9 +23,15 @@ def _type_of(leaf: Any) -> Any:
 class Lowered:
     """A jitted function, traced for some types of arguments. It keeps none of their arrays."""
 
-    def __init__(self, fun: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._fun = fun
-        self._args, self._kwargs = tree.map(_type_of, (args, kwargs))
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        regroup: Callable[[tuple[Any, ...]], tuple[Any, ...]] = tuple,
+    ) -> None:
+        self._fun, self._regroup = fun, regroup  # which makes the user's positional arguments those of `fun`
+        self._args, self._kwargs = tree.map(_type_of, (regroup(args), kwargs))
         self._call = FlatCall("lower", fun, self._args, self._kwargs)
         self._text: str = flat.graph_text(self._call.function, self._call.leaves)
 
@@ -53,7 +59,7 @@ class Compiled:
         self._lowered = lowered
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        lowered, positional = self._lowered, list(args)
+        lowered, positional = self._lowered, list(self._lowered._regroup(args))
         if isinstance(lowered._fun, Jitted):
             for position, value in enumerate(lowered._args):
                 if position not in lowered._call.traced:

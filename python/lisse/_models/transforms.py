@@ -85,6 +85,18 @@ class _Jitted(Module):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _call_marked(_jit_for_modules(self.donated), args, kwargs, self.fun)
 
+    def lower(self, /, *args: Any, **kwargs: Any) -> Any:
+        """As that of `jit`, but what is compiled still takes all the arguments."""
+        from lisse._debug.stages import Lowered
+
+        def module(kept: tuple[Any, ...], /, *rest: Any, **keywords: Any) -> Any:
+            return kept[0](*kept[1:], *rest, **keywords)
+
+        # The module is an argument, which is never donated.
+        count = 0 if 0 in self.donated else 1
+        jitted = filter_jit(module, donate="all-except-first" if self.donated else "none")
+        return Lowered(jitted, args, kwargs, lambda given: ((self.fun, *given[:count]), *given[count:]))
+
 
 def filter_jit(
     fun: Function | None = None,

@@ -67,6 +67,14 @@ def default_backend() -> str:
     return local_devices()[0].platform
 
 
+def require_platform(name: str, wishes: str | None) -> None:
+    """Refuses a list of platforms, as JAX spells them, that lacks the one on which this process computes."""
+    backend = default_backend()
+    if wishes and not {"cpu": {"cpu"}, "gpu": {"gpu", "cuda", "rocm"}}[backend] & set(str(wishes).split(",")):
+        hint = "choose the device with the environment variable LISSE_DEVICE, or move the arrays with device_put"
+        _core.fail("ValueError", f"{name} can't be {wishes!r}: this process computes on the {backend}", hint)
+
+
 def _of_other_backend(backend: str | None) -> list[Device]:
     """This process's devices of a back end, or none if that is the default one."""
     if backend is None or backend in (gpus.default_backend(), default_backend()):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict, TypeVar, 
 
 from lisse import _core
 from lisse._sharding.arrays import Constrained
+from lisse._sharding.mesh import require_platform
 from lisse._tracebacks import drop_own_frames
 from lisse._transforms.abstract import eval_shape
 from lisse._transforms.arguments import ArgNames, ArgNums, Selection, select_arguments
@@ -130,6 +131,7 @@ class _Keywords(TypedDict, total=False):
     tune: bool
     inline: bool
     keep_unused: bool
+    backend: str | None
 
 
 @overload
@@ -150,6 +152,7 @@ def jit(
     tune: bool = False,
     inline: bool = False,
     keep_unused: bool = False,
+    backend: str | None = None,
 ) -> Any:
     """Compiles `fun`. It is traced again only for a new structure, shape or dtype, or a new static value.
 
@@ -167,7 +170,10 @@ def jit(
         tune: times each large kernel under several blockings and schedules when it is compiled, and remembers the
             fastest on disk. No result changes.
         inline, keep_unused: accepted for JAX's sake, with no effect.
+        backend: must be the default one. The work runs where the arguments are, so move those with `device_put`.
     """
+    if backend is not None:
+        require_platform("the backend of jit", backend)
 
     def decorate(fun: Callable[..., _Result]) -> Jitted[_Result]:
         require_callable(fun, "jit")

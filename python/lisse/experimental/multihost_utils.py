@@ -37,7 +37,7 @@ def _exchanged(exchange: Callable[[Any], Any], in_tree: PyTree) -> PyTree:
 def process_allgather(in_tree: PyTree, tiled: bool = False) -> PyTree:
     """Each leaf of every process, as NumPy arrays: stacked along a new first axis, or end to end if `tiled`.
 
-    An array that spans processes is just made whole.
+    An array that spans processes is just made whole. In a job of one process, `tiled` changes no shape, as in JAX.
     """
     return _exchanged(lambda x: core.process_allgather(x, tiled), in_tree)
 

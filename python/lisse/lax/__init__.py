@@ -35,7 +35,7 @@ class FftType(_enum.IntEnum):
 
 
 class Precision(_enum.Enum):
-    """Accepted wherever JAX takes it. Products are always computed at full precision."""
+    """Accepted wherever JAX takes it. It has no effect; `default_matmul_precision` has."""
 
     DEFAULT = 0
     HIGH = 1
@@ -46,6 +46,16 @@ def stop_gradient(x: _T) -> _T:
     """The same tree, with a derivative of zero."""
     stopped: _T = _tree.map(lambda leaf: _core.lax._stop_gradient(leaf) if isinstance(leaf, _core.Array) else leaf, x)
     return stopped
+
+
+def optimization_barrier(operand: _T, /) -> _T:
+    """The same tree. What is computed from each array is neither merged nor fused with the work that came before it.
+
+    It doesn't order the arrays among themselves.
+    """
+    barrier = _core.lax._optimization_barrier
+    same: _T = _tree.map(lambda leaf: barrier(leaf) if isinstance(leaf, _core.Array) else leaf, operand)
+    return same
 
 
 _tracebacks.wrap_public_functions(__name__)

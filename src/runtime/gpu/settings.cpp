@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/format.h"
+#include "runtime/gpu/precision.h"
 
 namespace lisse::gpu {
 namespace {
@@ -17,7 +18,7 @@ bool environment_flag(const char* name, bool otherwise) {
 }  // namespace
 
 bool uses_library(bool is_worth_it) { return environment_flag("LISSE_GPU_LIBRARIES", is_worth_it); }
-bool allows_tf32() { return environment_flag("LISSE_TF32", false); }
+bool allows_tf32() { return chosen_tf32().value_or(environment_flag("LISSE_TF32", false)); }
 bool caches_memory() { return environment_flag("LISSE_GPU_MEMORY_CACHE", true); }
 
 std::string environment(const char* name) {

@@ -7,7 +7,7 @@ namespace lisse::gpu {
 
 // LISSE_GPU_LIBRARIES, or else whether the work is worth a call of a vendor's library.
 bool uses_library(bool is_worth_it);
-// LISSE_TF32.
+// The choice of precision.h, or else LISSE_TF32.
 bool allows_tf32();
 // LISSE_GPU_MEMORY_CACHE.
 bool caches_memory();

@@ -75,8 +75,9 @@ cublasStatus_t set(void* handle, int attribute, const void* value, size_t bytes,
 }  // namespace
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { return in_context(), create(handle); }
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* handle, cublasComputeType_t, cudaDataType_t scale) {
-  return create(handle, {{}, scale});
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* handle, cublasComputeType_t compute,
+                                        cudaDataType_t scale) {
+  return create(handle, {{{CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, compute}}, scale});
 }
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* handle, cudaDataType type, uint64_t rows,
                                           uint64_t columns, int64_t leading) {
@@ -131,14 +132,20 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     require(size_t(matrices[i]) % algorithm->data[i] == 0, "a matrix is less aligned than was promised");
   const double share_of_c = op.read((void*)beta);
   const Epilogue epilogue(op, D);
+  // TF32 keeps 11 significant bits.
+  const auto factor = [is_tf32 = op[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == CUBLAS_COMPUTE_32F_FAST_TF32](double x) {
+    int exponent = 0;
+    const double digits = std::round(std::ldexp(std::frexp(x, &exponent), 11));
+    return is_tf32 ? std::ldexp(digits, exponent - 11) : x;
+  };
   queue(stream, [=] {
     for (int64_t element = 0;
          element < std::max<int64_t>(D[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT], 1) * D.rows * D.columns; ++element) {
       const int64_t i = element % D.rows, j = element / D.rows % D.columns, n = element / D.rows / D.columns;
       double sum = share_of_c == 0 ? 0 : share_of_c * C.read(C.address(c, n, i, j));
       for (int64_t k = 0; k < depth; ++k)
-        sum += A.read(turns_a ? A.address(a, n, k, i) : A.address(a, n, i, k)) *
-               B.read(turns_b ? B.address(b, n, j, k) : B.address(b, n, k, j));
+        sum += factor(A.read(turns_a ? A.address(a, n, k, i) : A.address(a, n, i, k))) *
+               factor(B.read(turns_b ? B.address(b, n, j, k) : B.address(b, n, k, j)));
       D.write(D.address(d, n, i, j), epilogue.finish(sum, n, i, j));
     }
   });
