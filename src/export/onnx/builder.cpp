@@ -92,15 +92,18 @@ Name OnnxBuilder::factor(const Factor& value) {
   return add(value.kind == Factor::Kind::kMin ? "Min" : "Max", {a, b});
 }
 
+void OnnxBuilder::rely_on(Dim size) {
+  if (size.is_static() || std::ranges::none_of(terms_of(size), [](const SizeTerm& t) { return t.factors.empty(); }))
+    return;
+  for (const std::string& name : names_in(size)) guarded_.insert(name);
+}
+
 Name OnnxBuilder::size(Dim value) {
   if (value.is_static()) return sizes(Shape{value});
   Name& sum = known_["size " + to_string(value)];
   if (!sum.empty()) return sum;
+  rely_on(value);
   for (const SizeTerm& term : terms_of(value)) {
-    // A formula with a constant term holds only for names of at least 1.
-    if (term.factors.empty()) {
-      for (const std::string& name : names_in(value)) guarded_.insert(name);
-    }
     Name product = term.coefficient == 1 && !term.factors.empty() ? "" : size(term.coefficient);
     for (const Factor& each : term.factors)
       product = product.empty() ? factor(each) : add("Mul", {product, factor(each)});

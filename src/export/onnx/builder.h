@@ -36,6 +36,8 @@ class OnnxBuilder {
   Name sizes(const Shape& values);
   Name sizes(const Ints& values) { return sizes(Shape(values.begin(), values.end())); }
   Name scalar(Dim value);
+  // A formula with a constant term may hold only for names of at least 1, so the model will refuse others.
+  void rely_on(Dim size);
 
   Name cast(const Name& x, DType to);
   Name reshape(const Name& x, const Shape& from, const Shape& to);

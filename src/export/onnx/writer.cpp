@@ -78,6 +78,9 @@ class Writer {
     for (const Node& node : graph.nodes()) {
       Values in;
       for (const ValueId input : node.inputs) in.push_back({names[input], graph.type(input)});
+      for (const ValueId output : node.outputs) {
+        for (const Dim size : graph.type(output).shape) out_.rely_on(size);
+      }
       const Names made = write(*node.op, in, graph.types(node.outputs));
       for (size_t i = 0; i < made.size(); ++i) names[node.outputs[i]] = made[i];
     }
