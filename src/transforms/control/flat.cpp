@@ -276,13 +276,12 @@ Arrays run_scan(const Function& body, Arrays init, const Arrays& xs, const ScanO
   return init;
 }
 
-// The number of steps between two stored integers of one dtype.
 // A bare number takes the counter's dtype. If it is traced, whether it fits is known only when the program runs.
 Array as_counter(const ArrayLike& bound, ElementType counter) {
   const Array value = converted(bound, counter);
   const bool may_wrap = itemsize(counter.dtype) < itemsize(bound.dtype()) || is_unsigned(counter.dtype);
   if (bound.is_tracer() && bound.weak() && bound.dtype() != counter.dtype && may_wrap) {
-    const Array given = bound;
+    const Array& given = bound;
     check((cast(value, given.type().element()) != given) | ((value < 0) != (given < 0)), given, ErrorKind::kOverflow,
           fmt::format("fori_loop counts in {}, in which its bound {{}} doesn't fit", counter.dtype),
           "give the other bound a wider dtype");
@@ -290,6 +289,7 @@ Array as_counter(const ArrayLike& bound, ElementType counter) {
   return value;
 }
 
+// The number of steps between two stored integers of one dtype.
 int64_t steps_between(const Array& lower, const Array& upper) {
   const auto bits = [](const Array& bound) {
     return bound.dtype() == uint64 ? bound.item<uint64_t>({nullptr})
