@@ -47,6 +47,9 @@ lisse_add_units(lisse hot SOURCES ${taken})
 # The rest only put graphs or kernels together, and -O1 compiles them a third faster.
 lisse_add_units(lisse builders SOURCES ${sources} OPTIONS $<$<CONFIG:Release>:-O1>)
 
+# Clang spells one name in the system's libfmt differently from the g++ that built it, so it gets its own copy.
+target_sources(lisse PRIVATE $<$<CXX_COMPILER_ID:Clang>:standalone/fmt.cpp>)
+
 # What compile_to links into a library. It is found beside liblisse, and shares that library's objects.
 file(GLOB standalone CONFIGURE_DEPENDS standalone/*.cpp)
 add_library(lisse_runtime STATIC ${standalone} "$<FILTER:$<TARGET_OBJECTS:lisse>,INCLUDE,lisse.dir/(./)?(base|runtime)/>")
