@@ -48,7 +48,7 @@ Attributes Mix::attributes() const {
 }
 
 DimRule Mix::dims(Types in) const {
-  require_axes({axis_, axis_ + 1}, in[0].ndim(), name());
+  require_axes({axis_}, in[0].ndim() - 1, name());  // the next axis is mixed too
   if (matrix_.rows < 1 || matrix_.divisor < 1 || matrix_.weights.empty() ||
       in[0].shape[axis_] * matrix_.rows != std::ssize(matrix_.weights) || in[0].shape[axis_ + 1] != matrix_.columns()) {
     throw ShapeError(

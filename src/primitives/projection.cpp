@@ -76,7 +76,9 @@ Attributes Projection::attributes() const { return {{"bits", bits_}, {"counted",
 
 std::vector<ArrayType> Projection::weight_types(Dim outputs, Dim inputs, DType dtype) const {
   if (bits_ == 0) return {{is_half(dtype) ? dtype : float32, {outputs, inputs}}};
-  const int64_t panels = ceil_divide(outputs.value(), kPanelWidth), groups = ceil_divide(inputs.value(), kGroupDepth);
+  // Unlike an integer's, a Dim's arithmetic refuses to overflow.
+  const auto count = [](Dim size, int64_t step) { return (size + (step - 1)).value() / step; };
+  const int64_t panels = count(outputs, kPanelWidth), groups = count(inputs, kGroupDepth);
   std::vector<ArrayType> types{{bits_ == 8 ? int8 : int16, {panels, groups * (bits_ == 8 ? 8 : 2), kPanelWidth, 2}},
                                {float32, {outputs}},
                                {float32, {inputs}},
