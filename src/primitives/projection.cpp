@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/integers.h"
 #include "primitives/rules.h"
 
 namespace lisse {
