@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from report import duration, table
+from markdown_text import duration, table
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 SYSTEMS = {"lisse": "Lisse", "jax": "JAX", "torch": "PyTorch", "torch.compile": "torch.compile", "onnxruntime": "ORT"}
